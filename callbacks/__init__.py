@@ -1,0 +1,1 @@
+"""What a Trainer writes: records, checkpoints, weights and progress."""

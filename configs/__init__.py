@@ -1,0 +1,1 @@
+"""One root file a job, option groups, experiment presets and sweeps."""

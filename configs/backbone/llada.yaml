@@ -1,0 +1,2 @@
+path: GSAI-ML/LLaDA-8B-Instruct
+dtype: auto

@@ -1,0 +1,2 @@
+path: mini
+dtype: auto

@@ -1,0 +1,2 @@
+path: FacebookAI/roberta-base
+dtype: auto

@@ -1,0 +1,5 @@
+defaults: [nll, _self_]
+
+steps: 8
+k: 8
+temperature: 0.1

@@ -1,0 +1,5 @@
+defaults: [nll, _self_]
+
+steps: 256
+k: 8
+temperature: 1.0

@@ -1,0 +1,3 @@
+defaults: [nll, _self_]
+
+selector: nll_dynamic

@@ -1,0 +1,3 @@
+_target_: redraft.decoding.ancestral.Ancestral
+steps: null # null is the backbone's default
+length: null

@@ -1,0 +1,15 @@
+defaults:
+  - common
+  - _self_
+  - backbone: mini
+  - task: arithmetic
+  - sampler: unmask
+  - planner: default
+  - correction: high_quality
+  - metrics: basic
+  - study: grid
+  - trainer: default
+  - logger: wandb
+  - experiment: null
+
+job: study

@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /metrics: none
+
+study:
+  _target_: redraft.studies.main_table.MainTable
+  quality: null
+  budgets: [4, 6, 8, 12, 24]
+  pool_sizes: [1, 4, 8, 64]
+  eos_anneal: 3.0
+  block_length: 8
+  repeats: 1

@@ -1,0 +1,3 @@
+defaults: [text, _self_]
+
+_target_: redraft.tasks.Countdown

@@ -1,0 +1,3 @@
+accelerator: cpu
+devices: 2
+num_nodes: 1

@@ -1,0 +1,3 @@
+accelerator: auto
+devices: auto
+num_nodes: 1

@@ -1,0 +1,114 @@
+"""What every sampler may know about a frozen model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from redraft import hub
+from redraft.backbones.codec import Codec
+from redraft.backbones.key_values import KeyValues
+from redraft.errors import RedraftError
+from redraft.noise import Noise
+
+# Logits alive at once: 64 MB in float32 on a CPU. A GPU needs more to stay busy.
+HEAD_CHUNK = {"cpu": 1 << 24, "cuda": 1 << 26}
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The decoding settings that a backbone gets where the user gives none."""
+
+    length: int
+    steps: int
+    eos_anneal: float = 1.0
+
+
+@dataclass(eq=False)
+class Backbone(ABC):
+    """A frozen denoiser, split at its vocabulary head.
+
+    It is no ``nn.Module`` on purpose: Lightning would broadcast it, cast it and checkpoint it.
+    """
+
+    network: nn.Module = field(repr=False)
+    head: nn.Module = field(repr=False)
+    codec: Codec = field(repr=False)
+    noise: Noise
+    max_length: int
+    defaults: Defaults
+    folder: Path
+
+    # Whether every input is filled to ``max_length`` with end tokens, which are attended to.
+    fixed_length: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        for module in (self.network, self.head):
+            module.eval().requires_grad_(False)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.network.parameters()).device
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hub.fingerprint(self.folder)
+
+    @cached_property
+    def unwritable(self) -> Tensor:
+        """The ids that correction never proposes."""
+        banned = torch.ones(self.noise.vocab_size, dtype=torch.bool)
+        banned[self.codec.writable_ids] = False
+        return banned.nonzero()[:, 0].to(self.device)
+
+    @property
+    def wrapping(self) -> tuple[list[int], list[int]]:
+        """The ids that go before and after every input."""
+        return [], []
+
+    @abstractmethod
+    def hidden(
+        self,
+        tokens: Tensor,
+        t: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        at: Tensor | None = None,
+    ) -> Tensor:
+        """The input of the head, ``[B, L, D]``, where column i describes token i.
+
+        Args:
+            tokens: ``[B, L]`` ids.
+            t: the noise level, ``[B]`` or ``[1]``, for a model that takes one.
+            attention_mask: ``[B, L]``, zero on padding.
+            at: ``[B, K]`` positions, to get only those as ``[B, K, D]``.
+        """
+
+    def hidden_cached(
+        self, tokens: Tensor, attention_mask: Tensor | None, at: Tensor, cache: KeyValues
+    ) -> Tensor:
+        """Like ``hidden``, but recomputing only ``cache.fresh`` once the cache is filled."""
+        raise RedraftError("sampler.cache needs a LLaDA or Dream backbone.")
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """Raw logits ``[..., V]`` for any rows ``[..., D]`` of ``hidden``."""
+        return self.head(hidden)
+
+    def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """Float32 logits for ``[N, D]`` rows, with the mask ruled out, a bounded chunk at a time."""
+        rows = max(1, HEAD_CHUNK.get(hidden.device.type, 1 << 24) // self.noise.vocab_size)
+        chunks = -(-len(hidden) // rows)
+        for index in range(chunks):
+            chunk = slice(len(hidden) * index // chunks, len(hidden) * (index + 1) // chunks)
+            logits = self.logits(hidden[chunk]).float()
+            logits[:, self.noise.mask_id] = -torch.inf
+            yield chunk, logits
+
+
+def select(hidden: Tensor, at: Tensor | None) -> Tensor:
+    """The ``[B, K]`` positions ``at`` of ``[B, L, D]``, or all of them."""
+    return hidden if at is None else hidden.take_along_dim(at[..., None], 1)

@@ -1,0 +1,137 @@
+"""Text to token ids and back. What a user wrote is never read as a special token."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import groupby
+from typing import Any
+
+from tokenizers import Encoding, Tokenizer
+
+_PLACEHOLDER = "\ue000"
+_BROKEN_CHARACTER = "\ufffd"
+
+
+class Codec:
+    """A tokenizer, with the ids and the prompt format of its backbone."""
+
+    def __init__(
+        self, tokenizer: Any, *, mask_id: int, end_ids: Iterable[int | None], start_id: int | None
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.mask_id = mask_id
+        self.start_id = start_id
+        self.unknown_id: int | None = tokenizer.unk_token_id
+        self.end_ids = tuple(dict.fromkeys(id_ for id_ in end_ids if id_ is not None))
+        added = {id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self.special_ids = frozenset({mask_id, *self.end_ids, *tokenizer.all_special_ids, *added})
+        self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._plain.no_truncation()
+        self._plain.no_padding()
+        self._plain.encode_special_tokens = True
+
+    def _encoding(self, text: str) -> Encoding:
+        return self._plain.encode(text, add_special_tokens=False)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of plain text."""
+        ids = self._encoding(text).ids
+        # A word-level vocabulary finds "[MASK]" as an ordinary word.
+        unknown = self.unknown_id
+        return ids if unknown is None else [unknown if i in self.special_ids else i for i in ids]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of ``ids``, without special tokens."""
+        return self._plain.decode([id_ for id_ in ids if id_ not in self.special_ids])
+
+    def mostly_unknown(self, ids: Sequence[int]) -> bool:
+        """Whether the vocabulary lacks over a third of a text, so that a model cannot read it."""
+        return 3 * sum(id_ == self.unknown_id for id_ in ids) > len(ids)
+
+    def content(self, window: Sequence[int]) -> slice:
+        """Where a window's text lies: after leading special tokens, before the next end token."""
+        begin = next((i for i, id_ in enumerate(window) if id_ not in self.special_ids), 0)
+        ends = (i for i in range(begin, len(window)) if window[i] in self.end_ids)
+        return slice(begin, next(ends, len(window)))
+
+    def text(self, window: Sequence[int]) -> str:
+        """The text of a generation window."""
+        return self.decode(window[self.content(window)])
+
+    def prompt(self, text: str, prefill: str = "") -> list[int]:
+        """The ids before the window: ``text`` as a user's turn, then the start of the reply."""
+        if not text:
+            return self.encode(prefill)
+        if self._chat_frame is None:
+            return ([] if self.start_id is None else [self.start_id]) + self.encode(text + prefill)
+        head, tail = self._chat_frame
+        middle = self._render(text).removeprefix(head).removesuffix(tail)
+        return self._markup(head) + self.encode(middle) + self._markup(tail + prefill)
+
+    def _markup(self, text: str) -> list[int]:
+        return self.tokenizer(text, add_special_tokens=False)["input_ids"]
+
+    def _render(self, text: str) -> str:
+        turn = [{"role": "user", "content": text}]
+        return self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
+
+    @cached_property
+    def _chat_frame(self) -> tuple[str, str] | None:
+        """The template up to its last special token before the turn, and from its first after.
+
+        Tokenizers split at special tokens first, so cutting there changes no id.
+        """
+        if not self.tokenizer.chat_template:
+            return None
+        before, after = self._render(_PLACEHOLDER).split(_PLACEHOLDER)
+        markers = [token.content for token in self.tokenizer.added_tokens_decoder.values()]
+        closers = [after.find(marker) for marker in markers if marker in after]
+        if not closers:  # LLaDA-Base carries a template whose tokens its vocabulary lacks.
+            return None
+        openers = [before.rfind(marker) + len(marker) for marker in markers if marker in before]
+        return before[: max(openers, default=0)], after[min(closers) :]
+
+    @cached_property
+    def writable_ids(self) -> list[int]:
+        """The ids that correction may write: whole characters, and no special token."""
+        pieces = self._plain.decode_batch([[i] for i in range(self._plain.get_vocab_size())])
+        return [
+            id_
+            for id_, piece in enumerate(pieces)
+            if id_ not in self.special_ids and _BROKEN_CHARACTER not in piece
+        ]
+
+    def split_characters(self, text: str) -> set[int]:
+        """The positions of tokens that share one character of ``text`` with a neighbour."""
+        spans = self._encoding(text).offsets
+        seams = [i for i in range(1, len(spans)) if spans[i][0] < spans[i - 1][1]]
+        return {position for seam in seams for position in (seam - 1, seam)}
+
+    def rewrite(self, text: str, before: Sequence[int], after: Sequence[int]) -> str:
+        """``text``, whose ids were ``before``, with the ids that differ in ``after`` replaced.
+
+        All else comes back byte for byte, even if the tokenizer folds case, spaces or accents.
+        """
+        spans, pieces, copied = self._encoding(text).offsets, [], 0
+        for changed, run in groupby(range(len(before)), key=lambda i: before[i] != after[i]):
+            if not changed:
+                continue
+            first, *_, last = list(run) * 2
+            old, new = (self._continuation(ids, first, last + 1) for ids in (before, after))
+            begin = spans[first - 1][1] if first else 0
+            source = text[begin : spans[last][1]]
+            if source != old and _indent(old) == _indent(new):
+                new = _indent(source) + new.lstrip()
+            pieces += [text[copied:begin], new]
+            copied = spans[last][1]
+        return "".join([*pieces, text[copied:]])
+
+    def _continuation(self, ids: Sequence[int], begin: int, end: int) -> str:
+        """What ``ids[begin:end]`` add to the text, with any space that their decoder puts first."""
+        context = max(begin - 1, 0)
+        lead, whole = (self._plain.decode(list(ids[context:i]), False) for i in (begin, end))
+        return whole[len(os.path.commonprefix([lead, whole])) :]
+
+
+def _indent(text: str) -> str:
+    return text[: len(text) - len(text.lstrip())]

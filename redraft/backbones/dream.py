@@ -1,0 +1,53 @@
+"""Dream, loaded into transformers' Qwen2."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
+
+from redraft.backbones.bidirectional import Bidirectional, require
+from redraft.backbones.codec import Codec
+from redraft.pretrained import load_strictly
+
+SUPPORTED = {"rope_scaling": None, "use_mrope": False, "use_sliding_window": False}
+_SHARED_FIELDS = (
+    "vocab_size",
+    "hidden_size",
+    "hidden_act",
+    "intermediate_size",
+    "num_hidden_layers",
+    "num_attention_heads",
+    "num_key_value_heads",
+    "max_position_embeddings",
+    "rms_norm_eps",
+    "tie_word_embeddings",
+)
+
+
+class Dream(Bidirectional):
+    """Dream began as a left-to-right model, so position i still predicts token i + 1."""
+
+    shift = 1
+
+
+def qwen_config(config: dict[str, Any]) -> Qwen2Config:
+    """The Qwen2 that a Dream ``config.json`` describes."""
+    fields = {name: config[name] for name in _SHARED_FIELDS}
+    fields["rope_parameters"] = {"rope_type": "default", "rope_theta": config["rope_theta"]}
+    return Qwen2Config(**fields | {"use_cache": False, "is_causal": False})
+
+
+def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Dream:
+    require(folder, config, SUPPORTED)
+    model = load_strictly(
+        Qwen2ForCausalLM, folder, config=qwen_config(config), dtype=dtype or "auto"
+    )
+    tokenizer = Qwen2Tokenizer.from_pretrained(folder)
+    codec = Codec(
+        tokenizer,
+        mask_id=config["mask_token_id"],
+        end_ids=[config["eos_token_id"], tokenizer.get_added_vocab().get("<|im_end|>")],
+        start_id=None,
+    )
+    return Dream.of(model, codec, folder)

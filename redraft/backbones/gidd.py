@@ -1,0 +1,99 @@
+"""GIDD checkpoints in the layout of ``dvruette/gidd-*`` on the Hub."""
+
+import json
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file
+from safetensors.torch import save as serialize
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import PreTrainedTokenizerFast
+
+from redraft.backbones.base import Backbone, Defaults
+from redraft.backbones.codec import Codec
+from redraft.backbones.dit import Dit, DitConfig
+from redraft.errors import RedraftError
+from redraft.noise import Noise
+from redraft.pretrained import check_keys
+
+END, MASK, UNKNOWN = "<|endoftext|>", "[MASK]", "[UNK]"
+# Saved by the authors' code; we compute the first and rule out the mask ourselves.
+_DERIVED_KEYS = ("rotary_emb.", "logit_bias")
+
+
+class Gidd(Backbone):
+    """A time-conditioned denoiser that has only ever seen inputs of its full length."""
+
+    network: Dit
+    fixed_length = True
+
+    def hidden(
+        self,
+        tokens: Tensor,
+        t: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        at: Tensor | None = None,
+    ) -> Tensor:
+        if t is None:
+            real = torch.ones_like(tokens) if attention_mask is None else attention_mask
+            t = ((tokens == self.noise.mask_id) * real).sum(1) / real.sum(1)
+        eps = self.network.config.t_eps
+        return self.network(tokens, t.clamp(eps, 1 - eps), attention_mask, at)
+
+
+def gidd_codec(tokenizer: Tokenizer) -> Codec:
+    """The codec of a GIDD vocabulary, where one token starts, ends and pads a text."""
+    if tokenizer.token_to_id(MASK) is None or tokenizer.token_to_id(END) is None:
+        raise RedraftError(f"A GIDD tokenizer needs the tokens {MASK} and {END}.")
+    unknown = {} if tokenizer.token_to_id(UNKNOWN) is None else {"unk_token": UNKNOWN}
+    wrapped = PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, bos_token=END, eos_token=END, mask_token=MASK, **unknown
+    )
+    end = wrapped.eos_token_id
+    return Codec(wrapped, mask_id=wrapped.mask_token_id, end_ids=[end], start_id=end)
+
+
+def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gidd:
+    names = {field.name for field in fields(DitConfig)}
+    shape = DitConfig(**{name: value for name, value in config.items() if name in names})
+    with torch.device("meta"):
+        network = Dit(shape)
+    stored = load_file(folder / "model.safetensors")
+    weights = {key: value for key, value in stored.items() if not key.startswith(_DERIVED_KEYS)}
+    wanted = network.state_dict()
+    check_keys(
+        folder,
+        missing=wanted.keys() - weights.keys(),
+        unexpected=weights.keys() - wanted.keys(),
+        misshapen=[
+            k for k in wanted.keys() & weights.keys() if wanted[k].shape != weights[k].shape
+        ],
+    )
+    network.load_state_dict(weights, assign=True)
+    network.to(dtype or torch.float32)
+    codec = gidd_codec(Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8")))
+    if len(codec.tokenizer) > shape.vocab_size:
+        raise RedraftError(f"{folder}: the tokenizer has more ids than the model's vocab_size.")
+    return Gidd(
+        network=network,
+        head=network.output_layer.linear,
+        codec=codec,
+        noise=Noise(shape.vocab_size, codec.mask_id, shape.p_uniform),
+        max_length=shape.max_seq_len,
+        defaults=Defaults(
+            **{"length": shape.max_seq_len, "steps": 128, **config.get("redraft", {})}
+        ),
+        folder=folder,
+    )
+
+
+def save(folder: Path, network: Dit, codec: Codec, defaults: Defaults) -> None:
+    """Write a checkpoint that ``load`` opens."""
+    config = {"model_type": "dit", "architectures": ["DIT"], **asdict(network.config)}
+    text = json.dumps({**config, "redraft": asdict(defaults)}, indent=2)
+    (folder / "config.json").write_text(text + "\n")
+    (folder / "model.safetensors").write_bytes(serialize(network.state_dict()))
+    codec.tokenizer.save_pretrained(folder)

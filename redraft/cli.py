@@ -1,0 +1,103 @@
+"""The ``redraft`` command. It imports nothing heavy until a job starts."""
+
+import argparse
+import os
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from redraft import __version__
+from redraft.errors import RedraftError
+
+_COMMANDS = {
+    "train": "train a planner, or with experiment=backbone a small backbone",
+    "evaluate": "denoise, correct and score",
+    "study": "compare many settings on one backbone",
+    "report": "rebuild a run's report.html, or compare several runs",
+}
+
+
+def _options() -> str:
+    groups = (
+        folder
+        for folder in Path(__file__).with_name("configs").iterdir()
+        if folder.name != "sweeps"
+    )
+    choices = {
+        folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in groups
+    }
+    lines = [f"  {group}={'|'.join(names)}" for group, names in sorted(choices.items()) if names]
+    return "\n".join(
+        [
+            "groups and presets:",
+            *lines,
+            "\nsingle options, for example:",
+            "  run_dir=runs/first seed=1 batch_size=8 task.path=notes.txt sampler.steps=32",
+            "\nAdd --show to a command to see all of its options and their values.",
+        ]
+    )
+
+
+def _parser() -> argparse.ArgumentParser:
+    style: dict[str, Any] = {
+        "formatter_class": argparse.RawDescriptionHelpFormatter,
+        "epilog": _options(),
+    }
+    about = "Better openings and self-correction for diffusion language models."
+    parser = argparse.ArgumentParser("redraft", description=about, **style)
+    parser.add_argument("--version", action="version", version=f"redraft {__version__}")
+    commands = parser.add_subparsers(
+        dest="command", required=True, title="commands", metavar="COMMAND"
+    )
+    for name, summary in _COMMANDS.items():
+        if name == "report":
+            command = commands.add_parser(name, help=summary, description=summary)
+            command.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run folder")
+            command.add_argument(
+                "--output", type=Path, metavar="FILE", help="where to write the page"
+            )
+        else:
+            command = commands.add_parser(name, help=summary, description=summary, **style)
+            command.add_argument("overrides", nargs="*", metavar="NAME=VALUE")
+            command.add_argument("--show", action="store_true", help="print the settings and stop")
+    return parser
+
+
+def _silence_libraries() -> None:
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("WANDB_SILENT", "true")
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("once", module="redraft", category=UserWarning)
+        warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    if arguments.command == "report":
+        import_module("redraft.jobs.report").run(arguments.runs, arguments.output)
+        return
+    from redraft.config import compose, to_yaml
+
+    config = compose(arguments.command, arguments.overrides)
+    if arguments.show:
+        print(to_yaml(config), end="")
+    else:
+        import_module(f"redraft.jobs.{config['job']}").run(config)
+
+
+def main(command: str | None = None) -> None:
+    """Run the command line. ``sys.argv`` is left alone, since Lightning starts each rank with it."""
+    arguments = _parser().parse_args([command, *sys.argv[1:]] if command else sys.argv[1:])
+    _silence_libraries()
+    try:
+        _run(arguments)
+    except (RedraftError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nStopped. Run the same command to go on.", file=sys.stderr)
+        sys.exit(130)

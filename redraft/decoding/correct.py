@@ -1,0 +1,79 @@
+"""Self-correction: resample a finished text, and commit a few of the changes each round."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor
+
+from redraft.decoding.frame import Frame
+from redraft.decoding.review import Reviewer
+from redraft.decoding.selectors import SELECTORS, Proposal
+from redraft.decoding.state import rows_with
+from redraft.plugins import resolve
+from redraft.sampling import categorical, log_odds
+from redraft.settings import settings
+
+
+@settings
+class Corrector(Reviewer):
+    """Algorithm 1 of Zhang et al.: draw candidates from softmax(logits / temperature) and select.
+
+    Attributes:
+        min_gain: a candidate counts only if its log-probability, before the temperature, is
+            this many nats above the current token's. None, as in the paper, sets no such bar.
+    """
+
+    selector: Any = "nll"
+    steps: NonNegativeInt = 16
+    k: PositiveInt = 1
+    temperature: NonNegativeFloat = 0.1
+    alpha: Annotated[float, Field(ge=0, le=1)] = 0.9
+    min_gain: float | None = None
+
+    def __post_init__(self) -> None:
+        resolve("correction.selector", self.selector, SELECTORS)
+
+    def run(
+        self, frame: Frame, tokens: Tensor, editable: Tensor
+    ) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield the ``[B, L]`` tokens and the ``[B]`` forwards spent so far, after every round.
+
+        A row leaves the batch once no candidate differs from it, and the last to leave ends the run.
+        """
+        select = resolve("correction.selector", self.selector, SELECTORS)
+        rows, forwards = rows_with(editable), torch.zeros_like(frame.start)
+        for step in range(self.steps):
+            if len(rows) == 0:
+                return
+            proposal, spent = self.propose(frame[rows], tokens[rows], editable[rows], step)
+            commit = select(proposal, self.k, self.alpha) & proposal.differs
+            tokens = tokens.index_copy(0, rows, proposal.candidate.where(commit, proposal.current))
+            forwards = forwards.index_add(0, rows, spent)
+            rows = rows[proposal.differs.any(1)]
+            yield tokens, forwards
+
+    def propose(
+        self, frame: Frame, tokens: Tensor, editable: Tensor, step: int
+    ) -> tuple[Proposal, Tensor]:
+        """Draw a candidate at every editable position. Also returns the ``[B]`` forwards spent."""
+        chunks, forwards = self.review(frame, tokens, editable)
+        draws = frame.streams.uniform(tokens.shape[1], "correct", step)[editable]
+        current = tokens[editable]
+        candidate, scores = current.clone(), torch.zeros(2, len(current), device=tokens.device)
+        for chunk, logits in chunks:
+            held = current[chunk, None]
+            own = logits.gather(1, held)
+            logits.index_fill_(1, frame.backbone.unwritable, -torch.inf).scatter_(1, held, own)
+            drawn = categorical(logits, draws[chunk], self.temperature)
+            differs = drawn != held[:, 0]
+            if self.min_gain is not None:
+                differs &= (logits.gather(1, drawn[:, None]) - own)[:, 0] >= self.min_gain
+            scaled = logits[differs] / (self.temperature or 1.0)
+            candidate[chunk][differs] = drawn[differs]
+            scores[0, chunk][differs] = log_odds(scaled, drawn[differs])
+            scores[1, chunk][differs] = -scaled.log_softmax(-1).gather(1, held[differs])[:, 0]
+        candidates = tokens.masked_scatter(editable, candidate)
+        confidence, nll = (s.new_zeros(tokens.shape).masked_scatter(editable, s) for s in scores)
+        return Proposal(tokens, candidates, candidates != tokens, confidence, nll), forwards

@@ -1,0 +1,112 @@
+"""Cut texts of any length into overlapping windows that the backbone can read."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+from redraft.backbones import Backbone
+from redraft.backbones.codec import Codec
+from redraft.decoding.frame import Frame, pad, room
+from redraft.records import Record
+from redraft.sampling import Streams
+
+# The share of a window, on each side, that is context and belongs to its neighbour.
+CONTEXT_SHARE = 8
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A finished text as ids, after its prompt. ``active`` marks the positions to work on.
+
+    ``id`` names it in messages, and ``key`` decides its random draws.
+    """
+
+    id: str
+    key: str
+    prompt: list[int]
+    tokens: list[int]
+    active: list[bool]
+
+    @classmethod
+    def of(cls, codec: Codec, record: Record, key: str, frozen: Collection[int] = ()) -> "Passage":
+        """A record's text: padding, special tokens and ``frozen`` positions are left alone."""
+        tokens = record.tokens or []
+        # What a model makes of a text that it cannot read is noise.
+        content = range(0 if codec.mostly_unknown(tokens) else len(tokens))[codec.content(tokens)]
+        active = [
+            i in content and i not in frozen and id_ not in codec.special_ids
+            for i, id_ in enumerate(tokens)
+        ]
+        return cls(
+            record.id, key, codec.prompt(record.prompt, record.prefill or ""), tokens, active
+        )
+
+
+class Window(NamedTuple):
+    """Passage number ``passage`` is read at ``span``, and worked on at ``core``."""
+
+    passage: int
+    prompt: list[int]
+    span: range
+    core: range
+
+    @property
+    def in_passage(self) -> slice:
+        return slice(self.core.start, self.core.stop)
+
+    @property
+    def in_window(self) -> slice:
+        return slice(self.core.start - self.span.start, self.core.stop - self.span.start)
+
+
+@dataclass(frozen=True)
+class WindowBatch:
+    """Windows ready for the backbone: ``tokens`` and ``active`` are ``[B, L]``."""
+
+    windows: Sequence[Window]
+    frame: Frame
+    tokens: Tensor
+    active: Tensor
+
+
+def cut(length: int, size: int) -> Iterator[tuple[range, range]]:
+    """Spans of at most ``size`` positions, whose cores cover ``range(length)`` exactly once."""
+    context, done = size // CONTEXT_SHARE, 0
+    while done < length:
+        begin = max(0, min(done - context, length - size))
+        end = min(begin + size, length)
+        core_end = end if end == length else end - context
+        yield range(begin, end), range(done, core_end)
+        done = core_end
+
+
+def _windows(backbone: Backbone, index: int, passage: Passage) -> Iterator[Window]:
+    prompt, tokens = passage.prompt, passage.tokens
+    if len(tokens) > room(backbone, len(prompt)):
+        prompt = prompt[-(room(backbone, 0) // 2) :]
+    for span, core in cut(len(tokens), room(backbone, len(prompt))):
+        if any(passage.active[core.start : core.stop]):
+            yield Window(index, prompt, span, core)
+
+
+def window_batches(
+    backbone: Backbone, passages: Sequence[Passage], seed: int, batch_size: int
+) -> Iterator[WindowBatch]:
+    """Every window that has an active position, in batches of similar length."""
+    windows = [w for i, passage in enumerate(passages) for w in _windows(backbone, i, passage)]
+    windows.sort(key=lambda window: len(window.prompt) + len(window.span))
+    for first in range(0, len(windows), batch_size):
+        batch = windows[first : first + batch_size]
+        pairs = [(passages[window.passage], window) for window in batch]
+        frame = Frame.around(
+            backbone,
+            ids=[passage.id for passage, _ in pairs],
+            prompts=[window.prompt for window in batch],
+            lengths=[len(window.span) for window in batch],
+            streams=Streams.of(seed, [(passage.key, w.span.start) for passage, w in pairs]),
+        )
+        tokens = pad([passage.tokens[w.span.start : w.span.stop] for passage, w in pairs], 0)
+        active = pad([[p.active[i] and i in w.core for i in w.span] for p, w in pairs], False)
+        yield WindowBatch(batch, frame, tokens.to(backbone.device), active.to(backbone.device))

@@ -1,0 +1,1 @@
+"""The commands. No config object travels below this package."""

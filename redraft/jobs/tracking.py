@@ -1,0 +1,114 @@
+"""Where curves and metrics go: W&B, a CSV file, or nowhere."""
+
+import os
+import sys
+from collections.abc import Iterable, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal
+
+from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
+from pydantic import NonNegativeInt
+from requests.utils import get_netrc_auth
+
+from redraft.config import Config
+from redraft.settings import settings
+
+_TABLE_COLUMNS = ["setting", "id", "prompt", "draft", "text", "reward"]
+# A user's own words in the config, which like the samples stay on their machine.
+_PRIVATE_OPTIONS = ("prompt", "prefill")
+
+
+@settings
+class Tracking:
+    """The options of the ``logger`` group. ``samples`` texts go to a W&B table; none by default."""
+
+    kind: Literal["wandb", "csv", "none"]
+    project: str = "redraft"
+    entity: str | None = None
+    name: str | None = None
+    samples: NonNegativeInt = 0
+
+
+def _logged_in() -> bool:
+    host = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
+    keys = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
+    return any(map(os.environ.get, keys)) or get_netrc_auth(host) is not None
+
+
+def _start_wandb(tracking: Tracking, folder: Path, config: Config) -> None:
+    import wandb
+
+    def start(mode: Any) -> None:
+        task = {
+            name: value for name, value in config["task"].items() if name not in _PRIVATE_OPTIONS
+        }
+        wandb.init(
+            project=tracking.project,
+            entity=tracking.entity,
+            name=tracking.name or folder.name,
+            job_type=config["job"],
+            dir=folder,
+            mode=mode,
+            config=config | {"task": task},
+            # The command line, the console and uncommitted changes can all hold a user's text.
+            settings=wandb.Settings(
+                console="off",
+                x_disable_meta=True,
+                disable_git=True,
+                save_code=False,
+                init_timeout=30,
+            ),
+        )
+
+    mode, reason = os.environ.get("WANDB_MODE"), "no login"
+    if mode in ("offline", "dryrun", "disabled"):
+        return start(mode)
+    if _logged_in():
+        try:
+            return start(None)
+        except wandb.Error as error:
+            wandb.teardown()
+            reason = str(error).splitlines()[0]
+    print(
+        f"W&B is offline ({reason}). Upload later with: wandb sync {folder}/wandb/latest-run",
+        file=sys.stderr,
+    )
+    return start("offline")
+
+
+class Tracker:
+    """One W&B run a job, on the first rank."""
+
+    def __init__(self, tracking: Tracking, folder: Path, config: Config, is_first: bool) -> None:
+        self.samples, self.is_first = tracking.samples, is_first
+        self.logger: Logger | None = None
+        if tracking.kind == "csv":
+            self.logger = CSVLogger(folder, name="logs")
+        elif tracking.kind == "wandb":
+            if is_first:
+                _start_wandb(tracking, folder, config)
+            self.logger = WandbLogger(save_dir=folder)
+
+    def log(
+        self, metrics: Mapping[str, Mapping[str, Any]], rows: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        """Log each value under its name in ``metrics.json``, and its interval beside it."""
+        if self.logger is None:
+            return
+        suffixes = {"value": "", "low": "_low", "high": "_high"}
+        flat = {
+            name + suffixes[part]: x for name, parts in metrics.items() for part, x in parts.items()
+        }
+        self.logger.log_metrics({name: value for name, value in flat.items() if value is not None})
+        if self.samples and isinstance(self.logger, WandbLogger):
+            data = [
+                [row.get(column) for column in _TABLE_COLUMNS] for row in islice(rows, self.samples)
+            ]
+            self.logger.log_table("samples", _TABLE_COLUMNS, data)
+
+    def close(self, failed: bool) -> None:
+        if self.logger is not None and self.is_first:
+            self.logger.finalize("failed" if failed else "success")
+            if isinstance(self.logger, WandbLogger):
+                self.logger.experiment.finish(exit_code=int(failed))

@@ -1,0 +1,120 @@
+"""A JSONL file that many processes fill, a batch at a time, and that survives any crash."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from redraft.errors import RedraftError
+from redraft.storage import atomically
+
+Row = dict[str, Any]
+
+
+def row_key(id_: str, setting: str | None = None) -> str:
+    """What makes a row unique: its id, and in a study also its setting."""
+    return id_ if setting is None else f"{setting}\n{id_}"
+
+
+def _key(line: bytes, path: Path) -> str:
+    try:
+        row = json.loads(line)
+        return row_key(row["id"], row.get("setting"))
+    except (ValueError, KeyError, TypeError) as error:
+        raise RedraftError(f"{path} is damaged: it holds a line that is not a record.") from error
+
+
+class Journal:
+    """Each writer appends to a part of its own. ``merge`` turns the parts into ``path``.
+
+    A blank line ends each batch, so a batch that a crash tore is not read at all.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._parts = path.with_name(f".{path.stem}.parts")
+        self._own_part: Path | None = None
+
+    def append(self, rows: Sequence[Row]) -> None:
+        """Store a batch, all of it or none."""
+        # A part is never continued after a failed write, which may have left half a line.
+        part, self._own_part = self._own_part or self._parts / f"{uuid.uuid4().hex}.jsonl", None
+        part.parent.mkdir(parents=True, exist_ok=True)
+        lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+        with part.open("ab") as file:
+            file.write(lines.encode() + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        self._own_part = part
+
+    def _stored(self) -> Iterator[tuple[str, Path, int]]:
+        """The key, file and offset of every whole row."""
+        for path in [self.path] if self.path.exists() else sorted(self._parts.glob("*.jsonl")):
+            batch: list[tuple[bytes, int]] = []
+            offset = 0
+            with path.open("rb") as file:
+                for line in file:
+                    if line != b"\n":
+                        batch.append((line, offset))
+                    offset += len(line)
+                    if line == b"\n" or path == self.path:
+                        yield from ((_key(row, path), path, start) for row, start in batch)
+                        batch.clear()
+
+    def keys(self) -> set[str]:
+        """The rows that need no more work."""
+        return {key for key, _, _ in self._stored()}
+
+    def merge(self, keys: Iterable[str]) -> None:
+        """Write ``path`` with exactly these rows in this order. A gap or a duplicate is an error."""
+        places: dict[str, tuple[Path, int]] = {}
+        for key, path, offset in self._stored():
+            if key in places:
+                raise RedraftError(f"{self.path}: the record {key!r} was written twice.")
+            places[key] = path, offset
+        try:
+            order = [places.pop(key) for key in keys]
+        except KeyError as error:
+            raise RedraftError(
+                f"{self.path}: the record {error} is missing. Do all ranks share this folder?"
+            ) from error
+        if places:
+            raise RedraftError(
+                f"{self.path}: the record {next(iter(places))!r} is not of this run."
+            )
+        if not self.path.exists():
+            with atomically(self.path) as temporary, ExitStack() as stack:
+                merged = stack.enter_context(temporary.open("wb"))
+                files = {p: stack.enter_context(p.open("rb")) for p in {p for p, _ in order}}
+                for path, offset in order:
+                    files[path].seek(offset)
+                    merged.write(files[path].readline())
+        shutil.rmtree(self._parts, ignore_errors=True)
+
+    def clear(self) -> None:
+        self.path.unlink(missing_ok=True)
+        shutil.rmtree(self._parts, ignore_errors=True)
+
+    def __iter__(self) -> Iterator[Row]:
+        return (row for _, row in self.located())
+
+    def located(self) -> Iterator[tuple[int, Row]]:
+        """Stream the merged rows, each with the offset that ``at`` takes."""
+        offset = 0
+        with self.path.open("rb") as file:
+            for line in file:
+                yield offset, json.loads(line)
+                offset += len(line)
+
+    def at(self, offsets: Iterable[int]) -> list[Row]:
+        """The merged rows at these offsets."""
+        rows = []
+        with self.path.open("rb") as file:
+            for offset in offsets:
+                file.seek(offset)
+                rows.append(json.loads(file.readline()))
+        return rows

@@ -1,0 +1,17 @@
+"""A task's mean reward."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from redraft.metrics.base import Summed
+
+
+class Accuracy(Summed):
+    """The mean of rewards in [0, 1]."""
+
+    name = "accuracy"
+    higher_is_better = True
+
+    def statistics(self, rewards: Sequence[float] | Tensor) -> Tensor:
+        return self.table([(float(reward), 1) for reward in rewards])

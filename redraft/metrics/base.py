@@ -1,0 +1,83 @@
+"""Metrics whose state is a sum of per-text statistics, so that any split over ranks agrees."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+from redraft.metrics.intervals import Array, Estimate, bootstrap
+from redraft.records import Record
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """``top / bottom``, and NaN where there is nothing to divide by."""
+    return top / np.where(bottom > 0, bottom, np.nan)
+
+
+def perplexity(totals: Array) -> Array:
+    """exp(nats / tokens), for totals whose last axis holds those two."""
+    with np.errstate(over="ignore"):
+        return np.exp(ratio(totals[..., 0], totals[..., 1]))
+
+
+class Summed(Metric):
+    """Subclasses give each text's ``statistics``, and the ``values`` that totals stand for.
+
+    By default a text's statistics are a value and a weight, and the metric is their ratio.
+    """
+
+    full_state_update = False
+    totals: Tensor
+
+    name: ClassVar[str]
+    columns: ClassVar[int] = 2
+    # Whether it compares a text with its draft, or scores each by itself.
+    compares: ClassVar[bool] = False
+    # Whether an evaluation must pass the backbone to its constructor.
+    needs_backbone: ClassVar[bool] = False
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.add_state(
+            "totals", torch.zeros(self.columns, dtype=torch.float64), dist_reduce_fx="sum"
+        )
+
+    @abstractmethod
+    def statistics(self, *inputs: Any, **named: Any) -> Tensor:
+        """``[B, columns]`` float64 for a batch. ``update`` takes the same arguments."""
+
+    @classmethod
+    def values(cls, totals: Array) -> dict[str, Array]:
+        """Each result, ``[...]``, for ``[..., columns]`` totals."""
+        return {cls.name: ratio(totals[..., 0], totals[..., 1])}
+
+    def of_records(self, records: Sequence[Record]) -> Tensor:
+        """The statistics of an evaluation's records."""
+        texts = [record.text for record in records]
+        return (
+            self.statistics(texts, [r.draft for r in records])
+            if self.compares
+            else self.statistics(texts)
+        )
+
+    def update(self, *inputs: Any, **named: Any) -> None:
+        self.totals += self.statistics(*inputs, **named).to(self.totals).sum(0)
+
+    def compute(self) -> Any:
+        """A scalar tensor, or a dictionary of them if the metric has several results."""
+        values = self.values(self.totals.cpu().numpy())
+        tensors = {name: self.totals.new_tensor(float(value)) for name, value in values.items()}
+        return tensors if len(tensors) > 1 else tensors[self.name]
+
+    def interval(self, *inputs: Any, **named: Any) -> Estimate:
+        """The main result on these texts, with its 95% bootstrap interval."""
+        statistics = self.statistics(*inputs, **named).cpu().numpy()
+        return bootstrap([(statistics, self.values)])[0][self.name]
+
+    def table(self, rows: Sequence[Sequence[float]]) -> Tensor:
+        """Statistics from one row of numbers a text."""
+        return torch.tensor(rows, dtype=torch.float64).reshape(-1, self.columns)

@@ -1,0 +1,66 @@
+"""Five scores from 1 to 10, given by a language model."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields
+from typing import Any
+
+from torch import Tensor
+
+from redraft.metrics.base import Summed, ratio
+from redraft.metrics.intervals import Array
+from redraft.metrics.judge_client import JudgeClient, Verdict
+
+ASPECTS = tuple(Verdict.model_fields)
+_OUTCOMES = ("graded", "failed", "too_long")
+
+
+class Judge(Summed):
+    """``judge`` is the mean of the five aspects. It takes the options of ``JudgeClient``.
+
+    A text with no valid reply counts under ``judge_failed`` or ``judge_too_long``, and in no mean.
+    """
+
+    name = "judge"
+    columns = len(ASPECTS) + len(_OUTCOMES)
+    higher_is_better = True
+
+    def __init__(self, **options: Any) -> None:
+        own = {
+            field.name: options.pop(field.name)
+            for field in fields(JudgeClient)
+            if field.name in options
+        }
+        super().__init__(**options)
+        self.client = JudgeClient(**own)
+
+    def statistics(self, texts: Sequence[str]) -> Tensor:
+        distinct = [text for text in dict.fromkeys(texts) if text.strip()]
+        with ThreadPoolExecutor(self.client.concurrency) as pool:
+            verdicts = dict(zip(distinct, pool.map(self.client.grade, distinct), strict=True))
+
+        def row(verdict: Verdict | str | None) -> list[float]:
+            graded = isinstance(verdict, Verdict)
+            scores = [getattr(verdict, aspect).score if graded else 0 for aspect in ASPECTS]
+            return [
+                *scores,
+                *(outcome == ("graded" if graded else verdict) for outcome in _OUTCOMES),
+            ]
+
+        return self.table([row(verdicts.get(text)) for text in texts])
+
+    @classmethod
+    def values(cls, totals: Array) -> dict[str, Array]:
+        scores, (graded, failed, too_long) = (
+            totals[..., :-3],
+            (totals[..., i] for i in (-3, -2, -1)),
+        )
+        aspects = {
+            f"judge_{aspect}": ratio(scores[..., i], graded) for i, aspect in enumerate(ASPECTS)
+        }
+        return {
+            "judge": ratio(scores.mean(-1), graded),
+            **aspects,
+            "judge_failed": failed,
+            "judge_too_long": too_long,
+        }

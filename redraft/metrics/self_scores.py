@@ -1,0 +1,111 @@
+"""What a backbone itself makes of a text."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import torch
+from pydantic import ConfigDict, Field, PositiveInt, SkipValidation, validate_call
+from torch import Tensor
+
+from redraft.backbones import Backbone
+from redraft.decoding.review import Reviewer
+from redraft.decoding.state import rows_with
+from redraft.decoding.windows import Passage, WindowBatch, window_batches
+from redraft.elbo import negative_elbo
+from redraft.metrics.base import Summed, perplexity
+from redraft.metrics.intervals import Array
+from redraft.records import Record
+
+
+class BackboneMetric(Summed):
+    """A sum over the tokens of a text that are not padding. Long texts are read in windows."""
+
+    needs_backbone = True
+
+    def __init__(self, backbone: Backbone, **options: Any) -> None:
+        super().__init__(**options)
+        self.backbone = backbone
+
+    @abstractmethod
+    def per_token(self, batch: WindowBatch) -> Tensor:
+        """``[B, L]`` values; only the active positions are counted."""
+
+    def statistics(self, texts: Sequence[str]) -> Tensor:
+        pairs = ((text, self.backbone.codec.encode(text)) for text in texts)
+        return self.of_records(
+            [Record(id=f"{t[:20]!r}", prompt="", draft=t, text=t, tokens=ids) for t, ids in pairs]
+        )
+
+    @torch.inference_mode()
+    def of_records(self, records: Sequence[Record]) -> Tensor:
+        # Keyed by the draft, so that it and its corrections get the same noise.
+        passages = [Passage.of(self.backbone.codec, record, record.draft_key) for record in records]
+        totals = torch.zeros(len(records), 2, dtype=torch.float64)
+        for batch in window_batches(self.backbone, passages, 0, max(len(records), 4)):
+            sums = torch.stack(
+                [self.per_token(batch).double() * batch.active, batch.active], -1
+            ).sum(1)
+            totals.index_add_(
+                0, torch.tensor([window.passage for window in batch.windows]), sums.cpu()
+            )
+        return totals
+
+
+class SelfPerplexity(BackboneMetric):
+    """exp of the mean negative ELBO a token, over ``points`` even times in [eps, 1 - eps].
+
+    The integrand grows without bound at both ends, so by default ``eps`` is half a grid step:
+    the midpoint rule. A masked LM was trained at one masking rate, so for it this is only an
+    approximation of a bound.
+    """
+
+    name = "self_ppl"
+    higher_is_better = False
+
+    @validate_call(config=ConfigDict(arbitrary_types_allowed=True))
+    def __init__(
+        self,
+        backbone: SkipValidation[Any],
+        points: PositiveInt = 16,
+        eps: Annotated[float, Field(gt=0, le=0.5)] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(backbone, **options)
+        eps = eps or 0.5 / points
+        self.times = torch.linspace(eps, 1 - eps, points, dtype=torch.float64).tolist()
+
+    @classmethod
+    def values(cls, totals: Array) -> dict[str, Array]:
+        return {cls.name: perplexity(totals)}
+
+    def per_token(self, batch: WindowBatch) -> Tensor:
+        frame, clean, noise = batch.frame, batch.tokens, self.backbone.noise
+        total = torch.zeros_like(clean, dtype=torch.float64)
+        for point, t in enumerate(self.times):
+            time = total.new_tensor(t)
+            noisy = noise.corrupt(clean, time, frame.streams.uniform(clean.shape[1], "elbo", point))
+            # Under pure masking a visible token weighs nothing.
+            wanted = batch.active if noise.p_uniform else batch.active & (noisy == noise.mask_id)
+            if len(rows := rows_with(wanted)) == 0:
+                continue
+            x, z = clean[wanted], noisy[wanted]
+            chunks = self.backbone.predictions(frame[rows].hidden(noisy[rows], t, wanted[rows]))
+            nats = [
+                negative_elbo(logits, x[c], z[c], time.expand(len(logits)), noise)
+                for c, logits in chunks
+            ]
+            total[wanted] += torch.cat(nats)
+        return total / len(self.times)
+
+
+class SelfAccuracy(BackboneMetric):
+    """The share of tokens that are the backbone's own first choice for their place."""
+
+    name = "self_accuracy"
+    higher_is_better = True
+
+    def per_token(self, batch: WindowBatch) -> Tensor:
+        chunks, _ = Reviewer().review(batch.frame, batch.tokens, batch.active)
+        best = torch.cat([logits.argmax(-1) for _, logits in chunks])
+        return batch.tokens.masked_scatter(batch.active, best) == batch.tokens

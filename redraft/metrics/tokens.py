@@ -1,0 +1,91 @@
+"""Metrics of token ids, which need no model."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from redraft.backbones import Backbone
+from redraft.metrics.base import Summed, ratio
+from redraft.metrics.intervals import Array
+from redraft.records import Record
+
+Texts = Sequence[Sequence[Hashable]] | Tensor
+NGRAM = 4
+
+
+def _rows(texts: Texts) -> Sequence[Sequence[Hashable]]:
+    return (
+        texts.tolist()
+        if isinstance(texts, Tensor)
+        else [t.split() if isinstance(t, str) else t for t in texts]
+    )
+
+
+def repeats(tokens: Sequence[Hashable], n: int = NGRAM) -> tuple[int, int]:
+    """How many of a text's n-grams have occurred in it before, and how many it has."""
+    ngrams = [tuple(tokens[i : i + n]) for i in range(len(tokens) - n + 1)]
+    return len(ngrams) - len(set(ngrams)), len(ngrams)
+
+
+class TokenMetric(Summed):
+    """Takes rows of ids without padding, or strings, whose words then count as tokens."""
+
+    needs_backbone = True
+
+    def __init__(self, backbone: Backbone | None = None, **options: Any) -> None:
+        super().__init__(**options)
+        self.codec = backbone and backbone.codec
+
+    def of_records(self, records: Sequence[Record]) -> Tensor:
+        texts, drafts = [], []
+        for record in records:
+            tokens, draft = record.tokens or [], record.draft_tokens or []
+            content = self.codec.content(draft) if self.codec else slice(None)
+            texts.append(tokens[content])
+            drafts.append(draft[content])
+        return self.statistics(texts, drafts) if self.compares else self.statistics(texts)
+
+
+class Entropy(TokenMetric):
+    """The mean over texts of -sum f ln f, where f is a token's frequency within its text."""
+
+    name = "entropy"
+
+    def statistics(self, texts: Texts) -> Tensor:
+        def entropy(tokens: Sequence[Hashable]) -> float:
+            return sum(
+                n / len(tokens) * math.log(len(tokens) / n) for n in Counter(tokens).values()
+            )
+
+        return self.table([(entropy(tokens), len(tokens) > 0) for tokens in _rows(texts)])
+
+
+class Repetition(TokenMetric):
+    """The share of 4-grams that repeat an earlier one of the same text."""
+
+    name = "repetition"
+    higher_is_better = False
+
+    def statistics(self, texts: Texts) -> Tensor:
+        return self.table([repeats(tokens) for tokens in _rows(texts)])
+
+
+class ChangedTokens(TokenMetric):
+    """The Hamming distance from the draft: its mean a text, and its share of all tokens."""
+
+    name = "changed_tokens"
+    columns = 3
+    compares = True
+
+    def statistics(self, texts: Texts, drafts: Texts) -> Tensor:
+        pairs = zip(_rows(texts), _rows(drafts), strict=True)
+        return self.table(
+            [(sum(x != y for x, y in zip(a, b, strict=True)), 1, len(a)) for a, b in pairs]
+        )
+
+    @classmethod
+    def values(cls, totals: Array) -> dict[str, Array]:
+        return {**super().values(totals), "changed_share": ratio(totals[..., 0], totals[..., 2])}

@@ -1,0 +1,1 @@
+"""Learn which positions to reveal first."""

@@ -1,0 +1,46 @@
+"""How a planner's training data is collected, and how it is learned."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from redraft.planning.network import Architecture
+from redraft.planning.openings import Pool
+from redraft.settings import settings
+
+
+@settings
+class Recipe:
+    """The options of the ``planner`` group.
+
+    Attributes:
+        pool: the openings that are rolled out for each training prompt.
+        give_up_after: roll out no more of a prompt whose first so many labels are equal.
+        candidates: the size of the pool at inference.
+        batch_size: openings in a step, over all ranks.
+        centre: learn only how a prompt's openings differ, and not how hard the prompt is.
+    """
+
+    pool: Pool
+    give_up_after: PositiveInt | None
+    candidates: PositiveInt
+    architecture: Architecture
+    lr: PositiveFloat
+    weight_decay: NonNegativeFloat
+    batch_size: PositiveInt
+    epochs: PositiveInt
+    centre: bool
+    validation_share: Annotated[float, Field(gt=0, lt=1)]
+
+    @property
+    def inference_pool(self) -> Pool:
+        return Pool(kind=self.pool.kind, size=self.candidates)
+
+
+def centre(scores: Tensor, labels: Tensor, prompts: Tensor) -> Tensor:
+    """``[N]`` scores, moved so that each prompt's mean is the log odds of its mean label."""
+    same = (prompts[:, None] == prompts).to(scores.dtype)
+    counts = same.sum(1)
+    return scores - same @ scores / counts + torch.logit((same @ labels + 0.5) / (counts + 1))

@@ -1,0 +1,60 @@
+"""One example's result: a row of ``samples.jsonl``."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from redraft.hashing import digest
+
+_ALWAYS_WRITTEN = ("draft_tokens", "tokens")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """A text before correction (``draft``) and after it (``text``).
+
+    Attributes:
+        draft_tokens, tokens: the whole generation window. None if no stage needed a backbone.
+        forwards: the forward passes that denoising and correction spent on it.
+        revealed_at: for each position, the denoising step that gave it its token.
+        setting: in a study, the name of the setting.
+    """
+
+    id: str
+    prompt: str
+    draft: str
+    text: str
+    draft_tokens: list[int] | None = None
+    tokens: list[int] | None = None
+    draft_reward: float | None = None
+    reward: float | None = None
+    forwards: int = 0
+    revealed_at: list[int] | None = None
+    prefill: str | None = None
+    setting: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_row(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if v is not None or k in _ALWAYS_WRITTEN}
+
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "Record":
+        return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
+
+    def as_draft(self) -> "Record":
+        """The record as it would be with no correction."""
+        undone = {"text": self.draft, "tokens": self.draft_tokens, "reward": self.draft_reward}
+        return Record(**vars(self) | undone)
+
+    @property
+    def draft_key(self) -> str:
+        """The same for a draft and all its corrections."""
+        return digest(self.prompt, self.prefill, self.draft, self.draft_tokens)
+
+    @property
+    def content_key(self) -> str:
+        """The same for any two records that every scorer would score alike."""
+        return digest(
+            self.prompt, self.prefill, self.draft, self.draft_tokens, self.text, self.tokens
+        )

@@ -1,0 +1,25 @@
+"""What correction did to a text, word by word."""
+
+import re
+
+from rapidfuzz.distance import Levenshtein
+
+_PIECES = re.compile(r"\s+|\w+|[^\w\s]")
+
+
+def word_diff(before: str, after: str) -> list[list[str]]:
+    """Runs in order: ``[kept]``, or ``[removed, added]``."""
+    if before == after:
+        return [[before]]
+    old, new = _PIECES.findall(before), _PIECES.findall(after)
+    runs: list[list[str]] = []
+    # The hint makes the time grow with the number of edits, and not with the square of the length.
+    for tag, a, b, c, d in Levenshtein.opcodes(old, new, score_hint=64):
+        removed, added = "".join(old[a:b]), "".join(new[c:d])
+        if tag == "equal":
+            runs.append([removed])
+        elif runs and len(runs[-1]) == 2:
+            runs[-1] = [runs[-1][0] + removed, runs[-1][1] + added]
+        else:
+            runs.append([removed, added])
+    return runs

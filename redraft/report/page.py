@@ -1,0 +1,79 @@
+"""Fill the page. Users' text reaches it as escaped HTML or as JSON data, and never as markup."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader
+
+from redraft.report import tables
+from redraft.report.diff import word_diff
+from redraft.runs import RunFolder
+from redraft.storage import write_text
+
+MAX_SAMPLES = 10_000
+
+
+def render(
+    title: str,
+    findings: Mapping[str, Any],
+    figures: Mapping[str, str],
+    samples: Sequence[Mapping[str, Any]] = (),
+    details: Mapping[str, str] | None = None,
+) -> str:
+    """A page with ``findings``' notes and tables, SVG ``figures``, and ``samples`` to browse."""
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
+    )
+    templates.globals.update(cell=tables.cell, columns=tables.columns)
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    images = {name: base64.b64encode(svg.encode()).decode() for name, svg in figures.items()}
+    page = templates.get_template("page.html")
+    return page.render(
+        title=title, findings=findings, images=images, samples=samples, details=details or {}
+    )
+
+
+def _samples(folder: RunFolder, per_setting: int, settings: int) -> list[dict[str, Any]]:
+    shown = max(1, MAX_SAMPLES // settings)
+    rows = (row for index, row in enumerate(folder.samples) if index % per_setting < shown)
+    names = ("id", "setting", "prompt", "draft_reward", "reward", "revealed_at")
+    return [
+        {name: row[name] for name in names if row.get(name) is not None}
+        | {"diff": word_diff(row["draft"], row["text"])}
+        for row in islice(rows, min(shown, per_setting) * settings)
+    ]
+
+
+def findings_of(folder: RunFolder) -> dict[str, Any]:
+    """A study's findings, or else a run's metrics in the same form."""
+    if (path := folder.path / "findings.json").exists():
+        return json.loads(path.read_bytes())
+    table = tables.metric_table(folder.metrics, folder.manifest.get("approximate", ()))
+    return {"notes": [], "tables": {"Metrics": table}, "charts": {}}
+
+
+def write_report(folder: RunFolder, path: Path | None = None) -> Path:
+    """Write a finished run's page, and a study's figures, from the files in its folder alone."""
+    manifest, findings, figures = folder.manifest, findings_of(folder), {}
+    for number, (name, chart) in enumerate(findings["charts"].items(), 1):
+        from redraft.report.charts import draw  # Matplotlib is slow to import.
+
+        figures[name] = draw(name, chart)
+        slug = "".join(letter if letter.isalnum() else "_" for letter in name.lower())
+        write_text(folder.path / "figures" / f"{number}_{slug}.svg", figures[name])
+    count, settings = manifest.get("examples", 0), findings.get("settings", 1)
+    samples = _samples(folder, count, settings) if count else []
+    if len(samples) < count * settings:
+        findings["notes"].append(
+            f"This page shows {len(samples):,} of {count * settings:,} samples. All are in samples.jsonl."
+        )
+    details = {
+        name: (folder.path / name).read_text("utf-8") for name in ("config.yaml", "manifest.json")
+    }
+    path = path or folder.path / "report.html"
+    write_text(path, render(folder.path.resolve().name, findings, figures, samples, details))
+    return path

@@ -1,0 +1,91 @@
+"""Tables as rows of cells, and the same formatting for the terminal, the page and CSV."""
+
+import csv
+import io
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from redraft.metrics.intervals import Estimate
+
+Table = Sequence[Mapping[str, Any]]
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def plain(value: Any) -> Any:
+    """``value`` as JSON data: an estimate becomes its three numbers, and NaN becomes null."""
+    if isinstance(value, Estimate):
+        return value.to_json()
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def columns(table: Table) -> list[str]:
+    return list(dict.fromkeys(name for row in table for name in row))
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    size = abs(value)
+    return (
+        f"{value:.3g}" if size >= 1e6 else f"{value:.{3 if size < 2 else 2 if size < 20 else 1}f}"
+    )
+
+
+def cell(value: Any) -> tuple[str, str]:
+    """A ``plain`` value as text, and its interval if it has one."""
+    if isinstance(value, Mapping):
+        known = value["low"] is not None
+        return _number(
+            value["value"]
+        ), f"[{_number(value['low'])}, {_number(value['high'])}]" * known
+    return (
+        "" if value is None else str(round(value, 4) if isinstance(value, float) else value)
+    ), ""
+
+
+def metric_table(
+    metrics: Mapping[str, Any], approximate: Sequence[str] = ()
+) -> list[dict[str, Any]]:
+    """``metrics.json`` with one row a metric, and one column a stage."""
+    rows: dict[str, dict[str, Any]] = {}
+    stages = {"": "after", "draft": "before", "final": "after", "change": "change"}
+    for key, value in metrics.items():
+        stage, _, name = key.rpartition("/")
+        label = f"{name} (approximate)" if name in approximate else name
+        rows.setdefault(name, {"metric": label})[stages.get(stage, stage)] = value
+    return list(rows.values())
+
+
+def to_csv(table: Table) -> str:
+    """An estimate fills three columns. Text that a spreadsheet would run gets an apostrophe."""
+    rows = []
+    for row in table:
+        flat: dict[str, Any] = {}
+        for name, value in row.items():
+            if isinstance(value, Mapping):
+                flat |= {
+                    name: value["value"],
+                    f"{name}_low": value["low"],
+                    f"{name}_high": value["high"],
+                }
+            else:
+                flat[name] = value
+        rows.append(flat)
+
+    def inert(value: Any) -> Any:
+        return (
+            f"'{value}"
+            if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+            else value
+        )
+
+    names, text = columns(rows), io.StringIO()
+    csv.writer(text).writerows(
+        map(inert, line) for line in [names, *([r.get(n) for n in names] for r in rows)]
+    )
+    return text.getvalue()

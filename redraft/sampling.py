@@ -1,0 +1,74 @@
+"""Random draws that belong to an example, and never to its batch, rank or device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from redraft.hashing import seed_from
+
+# SplitMix64's constants, as signed 64-bit integers.
+_GAMMA = 0x9E3779B97F4A7C15 - 2**64
+_ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
+
+
+def _shift_right(bits: Tensor, by: int) -> Tensor:
+    return (bits >> by) & ((1 << (64 - by)) - 1)
+
+
+@dataclass(frozen=True)
+class Streams:
+    """One counter-based random stream a row.
+
+    A draw is a hash of (row key, label, column). Torch's generators cannot do this: they have
+    one state for a whole batch, and give different numbers on a CPU and a GPU.
+    """
+
+    keys: Tensor
+
+    @classmethod
+    def of(cls, seed: int, ids: Sequence[object], device: torch.device | str = "cpu") -> "Streams":
+        """The streams of the examples ``ids`` in the run with this ``seed``."""
+        return cls(torch.tensor([seed_from(seed, id_) for id_ in ids], device=device))
+
+    def __getitem__(self, rows: Tensor) -> "Streams":
+        return Streams(self.keys[rows])
+
+    def uniform(self, columns: int, *label: object) -> Tensor:
+        """``[B, columns]`` float64 draws in [0, 1). The same ``label`` gives the same draws."""
+        counters = torch.arange(1, columns + 1, device=self.keys.device) * _GAMMA
+        bits = (self.keys ^ seed_from(*label))[:, None] + counters
+        for shift, multiplier in _ROUNDS:
+            bits = (bits ^ _shift_right(bits, shift)) * multiplier
+        return _shift_right(bits, 11).double() * 2.0**-53
+
+
+def categorical(logits: Tensor, draws: Tensor, temperature: float = 1.0) -> Tensor:
+    """Sample ``[N]`` ids from softmax(``logits`` / temperature), given ``[N]`` uniform draws.
+
+    The cumulative distribution is float64, since lower precision drops the tail and flatters
+    generative perplexity. Temperature 0 is the argmax.
+    """
+    if temperature == 0:
+        return logits.argmax(-1)
+    logits = logits.float()
+    weights = (logits - logits.amax(-1, keepdim=True)).div_(temperature).exp_()
+    cumulative = weights.cumsum(-1, dtype=torch.float64)
+    return torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:], right=True)[:, 0]
+
+
+def log_odds(logits: Tensor, tokens: Tensor) -> Tensor:
+    """log p / (1 - p) of ``[N]`` tokens under ``[N, V]`` logits.
+
+    It ranks as p does, but still separates two probabilities that both round to one.
+    """
+    others = logits.scatter(1, tokens[:, None], -torch.inf)
+    return logits.gather(1, tokens[:, None])[:, 0] - others.logsumexp(-1)
+
+
+def top_positions(scores: Tensor, eligible: Tensor, count: int) -> Tensor:
+    """Mark the ``count`` best eligible positions along the last axis; ties go to the leftmost."""
+    finite = scores.nan_to_num().masked_fill(~eligible, -torch.inf)
+    best = finite.argsort(dim=-1, descending=True, stable=True)[..., :count]
+    return torch.zeros_like(finite, dtype=torch.bool).scatter_(-1, best, True) & eligible

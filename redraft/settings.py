@@ -1,0 +1,34 @@
+"""Immutable settings objects, checked when they are made."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar, dataclass_transform
+
+from pydantic import ConfigDict, ValidationError
+from pydantic.dataclasses import dataclass
+
+from redraft.errors import RedraftError
+
+T = TypeVar("T")
+_CHECKS = ConfigDict(
+    extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
+)
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def settings(cls: type[T]) -> type[T]:
+    """Make ``cls`` a frozen dataclass that rejects unknown fields and values out of range."""
+    return dataclass(cls, frozen=True, kw_only=True, config=_CHECKS)  # type: ignore[return-value]
+
+
+@contextmanager
+def checked(group: str = "") -> Iterator[None]:
+    """Report a rejected value under its name on the command line, ``group.field``."""
+    try:
+        yield
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(filter(None, [group, *map(str, problem["loc"])]))
+        given = f" is {problem['input']!r}" if problem["loc"] else ""
+        cause = "no such option" if problem["type"].startswith("unexpected") else problem["msg"]
+        raise RedraftError(f"{name}{given}: {cause[0].lower()}{cause[1:]}.") from error

@@ -1,0 +1,131 @@
+"""What a study is: a list of settings, and an analysis of their results."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+from redraft.decoding.correct import Corrector
+from redraft.decoding.sampler import Sampler
+from redraft.decoding.unmask import Unmask
+from redraft.errors import RedraftError
+from redraft.metrics.intervals import Estimate
+from redraft.noise import Noise
+from redraft.planning.planner import Planner
+from redraft.settings import settings
+from redraft.studies.results import Estimates, Results
+from redraft.studies.setting import Setting
+
+# In order of preference. Gen-PPL is the one that should fall.
+QUALITIES = ("judge", "accuracy", "gen_ppl", "self_ppl")
+
+
+@dataclass(frozen=True)
+class Start:
+    """The configuration that a study varies.
+
+    Attributes:
+        planner: gives the planner for a sampler and a seed, training it first if need be.
+    """
+
+    sampler: Sampler
+    corrector: Corrector | None
+    seed: int
+    noise: Noise
+    end_ids: tuple[int, ...]
+    planner: Callable[[Unmask, int], Planner]
+
+    def unmask(self) -> Unmask:
+        if not isinstance(self.sampler, Unmask):
+            raise RedraftError("This study needs sampler=unmask.")
+        return self.sampler
+
+    def correction(self) -> Corrector:
+        if self.corrector is None:
+            raise RedraftError("This study needs a correction other than none.")
+        return self.corrector
+
+
+class Row(NamedTuple):
+    """The settings that share these labels, pooled."""
+
+    labels: Mapping[str, Any]
+    names: list[str | None]
+    estimates: Estimates
+
+
+@dataclass
+class Findings:
+    """Sentences, tables and charts, as plain data that a report can draw again later.
+
+    A table's cell is a number, a string or an ``Estimate``. For a chart, see ``chart``.
+    """
+
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    charts: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+
+def chart(
+    x: str,
+    y: str,
+    points: Iterable[tuple[str, float, float | Estimate]],
+    *,
+    dots: Sequence[str] = (),
+    log_x: bool = False,
+) -> dict[str, Any]:
+    """Lines through (series, x, y) points. An ``Estimate`` gets a band, and ``dots`` no line."""
+    series: dict[str, list[tuple[float, float | Estimate]]] = {}
+    for name, at, value in points:
+        series.setdefault(name, []).append((at, value))
+    return {"x": x, "y": y, "series": series, "dots": list(dots), "log_x": log_x}
+
+
+@settings
+class Study(ABC):
+    """``quality`` names the metric to judge by. None is the first of ``QUALITIES`` that is measured."""
+
+    quality: str | None = None
+
+    uses_planners: ClassVar[bool] = False
+    varies_denoising: ClassVar[bool] = True
+
+    @abstractmethod
+    def settings(self, start: Start) -> list[Setting]: ...
+
+    @abstractmethod
+    def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings: ...
+
+    def required_metrics(self) -> Sequence[str]:
+        return ()
+
+    def quality_among(self, measured: Iterable[str]) -> str:
+        """The quality metric. It raises if that, or another that the study needs, is not measured."""
+        names = {name.removeprefix("final/") for name in measured}
+        quality = self.quality or next((name for name in QUALITIES if name in names), QUALITIES[2])
+        for name in (quality, *self.required_metrics()):
+            if name not in names:
+                raise RedraftError(
+                    f"This study needs the metric '{name}'. Choose another task, metrics or study.quality."
+                )
+        return quality
+
+
+def pooled(settings: Sequence[Setting], results: Results) -> list[Row]:
+    """One row for each distinct set of labels."""
+    groups: dict[str, list[Setting]] = {}
+    for setting in settings:
+        groups.setdefault(repr(setting.labels), []).append(setting)
+    names = [(group[0].labels, [setting.name for setting in group]) for group in groups.values()]
+    return [Row(labels, repeats, results.estimates(repeats)) for labels, repeats in names]
+
+
+def gain(before: Estimate, after: Estimate, quality: str) -> Estimate:
+    """The paired improvement: in points for accuracy, and else in percent of ``before``."""
+    change = after - before
+    if quality == "accuracy":
+        return Estimate(100 * change.value, 100 * change.resampled)
+    scale = -100 if quality.endswith("ppl") else 100
+    return Estimate(
+        scale * change.value / before.value, scale * change.resampled / before.resampled
+    )

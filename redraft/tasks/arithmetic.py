@@ -1,0 +1,36 @@
+"""The bundled backbone's task: follow a chain of operations modulo 10."""
+
+import random
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+from redraft.hashing import seed_from
+from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.chains import CONCLUSIONS, random_chain
+from redraft.tasks.files import Row
+
+_CONCLUSION = re.compile(rf"\b(?:{'|'.join(CONCLUSIONS)}) (\d)\b")
+
+
+def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
+    while True:
+        chain = random_chain(rng, held_out=split == "test")
+        yield {"question": chain.question, "answer": chain.values()[-1]}
+
+
+class Arithmetic(Task):
+    columns: ClassVar = {"question": ("prompt",), "answer": ()}
+    default_prompt = "{question}"
+    default_sizes: ClassVar = {"train": 1000, "test": 500}
+
+    def source(self, split: Split) -> Iterator[Row]:
+        return generated(_problems(random.Random(seed_from(self.seed, split)), split))
+
+    def parse(self, row: dict[str, Any]) -> dict[str, Any]:
+        if not re.fullmatch(r"\d", answer := str(row["answer"])):
+            raise ValueError(f"'answer' should be one digit, not {answer[:40]!r}")
+        return {**row, "answer": answer}
+
+    def grade(self, text: str, row: Mapping[str, Any]) -> float:
+        return float(_CONCLUSION.findall(text)[-1:] == [row["answer"]])

@@ -1,0 +1,26 @@
+"""Open text: drafts to mend, prompts to continue, or a user's own task with its own reward."""
+
+from collections.abc import Iterator
+from itertools import count
+from typing import Any, ClassVar
+
+from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.files import Row
+
+
+class Text(Task):
+    default_sizes: ClassVar = {"train": 256, "test": 16}
+    has_grader = False
+
+    def source(self, split: Split) -> Iterator[Row]:
+        name = "" if split == "test" else "train-"
+        return generated({"id": f"{name}{number}", "prompt": ""} for number in count(1))
+
+    def parse(self, row: dict[str, Any]) -> dict[str, Any]:
+        if self._own_template:
+            return row
+        if not {"prompt", "draft"} & row.keys() and row.keys() != {"id"}:
+            raise ValueError(f"the column 'draft' or 'prompt' is missing (found: {', '.join(row)})")
+        if not isinstance(row.get("prompt", ""), str):
+            raise ValueError(f"'prompt' should be text, not {type(row['prompt']).__name__}")
+        return {"prompt": "", **row}
