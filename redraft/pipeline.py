@@ -18,7 +18,7 @@ from redraft.decoding.windows import Passage, window_batches
 from redraft.planning.planner import Planner
 from redraft.records import Record
 from redraft.sampling import Streams
-from redraft.tasks.base import Example, content_key
+from redraft.tasks.example import Example, content_key
 
 
 @dataclass(frozen=True)

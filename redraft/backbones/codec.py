@@ -16,11 +16,19 @@ class Codec:
     """A tokenizer, with the ids and the prompt format of its backbone."""
 
     def __init__(
-        self, tokenizer: Any, *, mask_id: int, end_ids: Iterable[int | None], start_id: int | None
+        self,
+        tokenizer: Any,
+        *,
+        mask_id: int,
+        end_ids: Iterable[int | None],
+        start_id: int | None = None,
+        empty_prompt: Iterable[int | None] = (),
     ) -> None:
+        """``start_id`` goes before a plain prompt, and ``empty_prompt`` stands in for none."""
         self.tokenizer = tokenizer
         self.mask_id = mask_id
         self.start_id = start_id
+        self.empty_prompt = [id_ for id_ in empty_prompt if id_ is not None]
         self.unknown_id: int | None = tokenizer.unk_token_id
         self.end_ids = tuple(dict.fromkeys(id_ for id_ in end_ids if id_ is not None))
         added = {id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
@@ -61,7 +69,7 @@ class Codec:
     def prompt(self, text: str, prefill: str = "") -> list[int]:
         """The ids before the window: ``text`` as a user's turn, then the start of the reply."""
         if not text:
-            return self.encode(prefill)
+            return self.empty_prompt + self.encode(prefill)
         if self._chat_frame is None:
             return ([] if self.start_id is None else [self.start_id]) + self.encode(text + prefill)
         head, tail = self._chat_frame

@@ -48,6 +48,6 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Dre
         tokenizer,
         mask_id=config["mask_token_id"],
         end_ids=[config["eos_token_id"], tokenizer.get_added_vocab().get("<|im_end|>")],
-        start_id=None,
+        empty_prompt=[tokenizer.bos_token_id],
     )
     return Dream.of(model, codec, folder)

@@ -85,6 +85,6 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Bid
         tokenizer,
         mask_id=config["mask_token_id"],
         end_ids=[config["eos_token_id"], tokenizer.get_added_vocab().get("<|eot_id|>")],
-        start_id=None,
+        empty_prompt=[tokenizer.bos_token_id],
     )
     return Bidirectional.of(model, codec, folder)

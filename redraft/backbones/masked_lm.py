@@ -59,7 +59,7 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Mas
     return MaskedLM(
         head=detach_head(model),
         network=model,
-        codec=Codec(tokenizer, mask_id=mask_id, end_ids=end_ids, start_id=None),
+        codec=Codec(tokenizer, mask_id=mask_id, end_ids=end_ids),
         noise=Noise(model.config.vocab_size, mask_id, unscheduled_replacements=True),
         max_length=min(positions, tokenizer.model_max_length),
         defaults=Defaults(length=32, steps=32),

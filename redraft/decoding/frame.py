@@ -126,4 +126,8 @@ class Frame:
                 f"The backbone gave NaN or infinity on example {self.ids[self.rows[broken][0]]}. "
                 "Check its weights, or try backbone.dtype=float32."
             )
+        if self.backbone.fixed_length:
+            # With relative positions, a row of nothing but masks gives one state everywhere.
+            # Make that exact, or rounding would break the tie, differently in each batch size.
+            states = states[:, :1].where((tokens == tokens[:, :1]).all(1)[:, None, None], states)
         return states[wanted.gather(1, columns)]

@@ -22,7 +22,7 @@ from redraft.settings import checked, settings
 from redraft.tasks.corpus import arithmetic_corpus, text_corpus
 
 # The miniature's own step budget is tight, to leave the planner and correction something to do.
-ARITHMETIC_DEFAULTS = Defaults(length=24, steps=6, eos_anneal=3.0)
+ARITHMETIC_DEFAULTS = Defaults(length=24, steps=5, eos_anneal=3.0)
 
 
 @settings

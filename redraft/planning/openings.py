@@ -6,10 +6,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from redraft.decoding.orders import Annealed, Confidence, View
+from redraft.decoding.orders import Annealed, Confidence, Order, View
 from redraft.settings import settings
 
 PAPER_ANNEALING = 3.0
+RANDOM_EVERY = 8
 
 
 def positions_of(chosen: Tensor, size: int) -> Tensor:
@@ -23,13 +24,39 @@ def marks_of(positions: Tensor, length: int) -> Tensor:
     return marks.scatter_(-1, positions, True)
 
 
+def _end_tokens_last(view: View, scores: Tensor) -> Tensor:
+    ending = torch.isin(view.tokens, view.tokens.new_tensor(view.backbone.codec.end_ids))
+    return scores.masked_fill(ending, -torch.inf)
+
+
+class TextFirst(Order):
+    """An opening of the most confident positions that would get no end token."""
+
+    def choose(self, view: View) -> Tensor:
+        return view.top(_end_tokens_last(view, view.scores_under(Confidence())))
+
+
+def _heuristic_scores(view: View) -> Tensor:
+    """``[B, 5, L]``: the sampler's own order, leftmost, text first, annealed, plain confidence."""
+    end_ids = view.backbone.codec.end_ids
+    confidence = view.scores_under(Confidence())
+    scores = [
+        view.order.choose(view) * 1e9 + view.scores,
+        torch.zeros_like(confidence),
+        _end_tokens_last(view, confidence),
+        view.scores_under(Annealed(Confidence(), PAPER_ANNEALING, end_ids)),
+        confidence,
+    ]
+    return torch.stack(scores, 1)
+
+
 @settings
 class Pool:
     """How to draw a prompt's candidates.
 
-    ``random`` is the paper's pool. ``mixed`` starts with the openings of four heuristics: the
-    sampler's own order, the leftmost positions, annealed confidence and plain confidence. Three
-    in four of the rest recombine the positions that those rank highest, and the others are random.
+    ``random`` is the paper's pool. ``mixed`` starts with the openings of five heuristics, the
+    sampler's own first. The rest recombine the positions that those rank highest, but for every
+    eighth, which is random.
     """
 
     kind: Literal["random", "mixed"] = "mixed"
@@ -39,18 +66,13 @@ class Pool:
         """``[B, size, K]`` ascending positions. A smaller pool is the start of a larger one."""
         count, width = view.step.reveals, view.step.end
         keys = view.streams.uniform(self.size * width, "openings").unflatten(1, (self.size, width))
-        if self.kind == "random":
-            return keys.topk(count).indices.sort().values
-
-        annealed = Annealed(Confidence(), PAPER_ANNEALING, view.backbone.codec.end_ids)
-        scores = [view.scores, torch.zeros_like(view.scores)]
-        scores += [view.scores_under(order) for order in (annealed, Confidence())]
-        ranks = torch.stack(scores, 1)[..., :width].argsort(descending=True, stable=True).argsort()
-        # A position's chance falls with its best rank: the Gumbel trick, in its exponential form.
-        liking = (-ranks / count).double().exp().sum(1, keepdim=True)
-        guided = torch.arange(self.size, device=keys.device) % 4 != 3
-        keys = keys.log() / liking.where(guided[:, None], 1.0)
-        heuristics = min(len(scores), self.size)
-        keys[:, :heuristics] = -ranks[:, :heuristics]
-        keys[:, 0] = view.order.choose(view)[:, :width]
+        if self.kind == "mixed":
+            ranks = (
+                _heuristic_scores(view)[..., :width].argsort(descending=True, stable=True).argsort()
+            )
+            liking = (-2.0 * ranks.double() / count).exp().amax(1, keepdim=True)
+            guided = torch.arange(1, self.size + 1, device=keys.device) % RANDOM_EVERY > 0
+            # The largest keys are a draw without replacement, in proportion to the weights.
+            keys = keys.log() / liking.where(guided[:, None], 1.0)
+            keys[:, : ranks.shape[1]] = -ranks[:, : self.size]
         return keys.topk(count).indices.sort().values

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 
 from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
+from redraft.planning.openings import TextFirst
 from redraft.settings import settings
 from redraft.studies.base import Findings, Row, Start, Study, chart, gain
 from redraft.studies.results import Results
@@ -80,6 +81,11 @@ class MainTable(Study):
                 sampler = replace(plain, order=order, eos_anneal=anneal)
                 yield name + suffix, sampler
                 yield f"{name}{suffix} +planner", replace(sampler, opener=planner)
+        for suffix, (anneal, _) in planners.items():
+            yield (
+                f"top-1{suffix}, text first",
+                replace(plain, eos_anneal=anneal, opener=TextFirst()),
+            )
         yield "random positions", replace(plain, order="random")
         yield f"temperature {TOKEN_TEMPERATURE}", replace(plain, temperature=TOKEN_TEMPERATURE)
         yield "random opening", replace(plain, opener=Random())

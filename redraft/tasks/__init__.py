@@ -1,9 +1,10 @@
 """Examples and their rewards."""
 
 from redraft.tasks.arithmetic import Arithmetic
-from redraft.tasks.base import Example, Task
+from redraft.tasks.base import Task
 from redraft.tasks.competition_math import Math
 from redraft.tasks.countdown import Countdown
+from redraft.tasks.example import Example
 from redraft.tasks.gsm8k import Gsm8k
 from redraft.tasks.sudoku import Sudoku
 from redraft.tasks.text import Text

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
-from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.base import Split, Task
 from redraft.tasks.chains import CONCLUSIONS, random_chain
 from redraft.tasks.files import Row
+from redraft.tasks.sources import generated
 
 _CONCLUSION = re.compile(rf"\b(?:{'|'.join(CONCLUSIONS)}) (\d)\b")
 
@@ -22,7 +23,7 @@ def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
 class Arithmetic(Task):
     columns: ClassVar = {"question": ("prompt",), "answer": ()}
     default_prompt = "{question}"
-    default_sizes: ClassVar = {"train": 1000, "test": 500}
+    default_sizes: ClassVar = {"train": 2000, "test": 500}
 
     def source(self, split: Split) -> Iterator[Row]:
         return generated(_problems(random.Random(seed_from(self.seed, split)), split))

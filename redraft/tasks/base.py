@@ -2,10 +2,9 @@
 
 import hashlib
 import inspect
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from numbers import Real
@@ -15,46 +14,18 @@ from typing import Any, ClassVar, Literal
 from pydantic import PositiveInt
 
 from redraft.errors import RedraftError
-from redraft.hashing import digest, seed_from
+from redraft.hashing import seed_from
 from redraft.plugins import resolve
 from redraft.settings import settings
+from redraft.tasks import template
+from redraft.tasks.delimited import EMPTY_CELL
+from redraft.tasks.example import Example, content_key
 from redraft.tasks.files import Row, read_rows, read_text
 
 Split = Literal["train", "test"]
 MAX_EXAMPLES = 5_000_000
-_SLOT = re.compile(r"\{(\w+)\}")
 # Raise it when a grader's verdicts change, so that cached labels are collected again.
 GRADERS_VERSION = 1
-
-
-@dataclass(frozen=True, slots=True)
-class Example:
-    """One problem. With a ``draft``, denoising is skipped.
-
-    Attributes:
-        key: decides its random draws. It is the id that the user gave, or else a hash of the
-            content, so that it does not depend on the order of the rows.
-        prefill: the start of the reply, which follows the chat template.
-        fields: what the reward needs to know.
-    """
-
-    id: str
-    key: str
-    prompt: str = ""
-    prefill: str = ""
-    draft: str | None = None
-    fields: Mapping[str, Any] = field(default_factory=dict)
-
-    @property
-    def fingerprint(self) -> str:
-        return digest(self.key, self.prompt, self.prefill, self.draft, self.fields)
-
-
-def content_key(repeats: Counter[str], prompt: str, draft: str | None) -> str:
-    """The key of an example with no id. ``repeats`` counts, so that equal rows draw differently."""
-    content = digest(prompt, draft)
-    repeats[content] += 1
-    return f"{content}/{repeats[content]}"
 
 
 @settings
@@ -155,8 +126,10 @@ class Task:
 
     def read(self, path: Path) -> Iterator[Row]:
         aliases = (alias for aliases in self.columns.values() for alias in aliases)
-        slots = _SLOT.findall(self._template.lower()) if self._own_template else []
-        return read_rows(path, {"id", "prompt", "draft", *self.columns, *aliases, *slots})
+        return read_rows(
+            path,
+            {"id", "prompt", "draft", *self.columns, *aliases, *template.slots(self._template)},
+        )
 
     @property
     def _own_template(self) -> bool:
@@ -175,9 +148,8 @@ class Task:
         for row in rows:
             try:
                 fields = self.parse(self._with_columns(row.fields))
-                prompt, draft = self._fill(fields), row.fields.get("draft")
-                if draft is not None and not isinstance(draft, str):
-                    raise ValueError(f"'draft' should be text, not {type(draft).__name__}")
+                prompt = template.fill(self._template, fields)
+                draft = self._draft(row.fields.get("draft"), prompt)
             except (ValueError, TypeError) as error:
                 raise RedraftError(f"{row.place}: {error}.") from error
             id_ = key = str(row.fields.get("id", "")).strip()
@@ -200,6 +172,18 @@ class Task:
             examples.append(Example(id_, key, prompt, prefill, draft, kept))
         return examples
 
+    def _draft(self, draft: Any, prompt: str) -> str | None:
+        if draft is EMPTY_CELL and prompt:
+            if self.is_graded:
+                raise ValueError(
+                    "the 'draft' cell is empty, which could mean an empty answer or one to generate. "
+                    "Fill it in, or use JSONL, where an empty draft and no draft differ"
+                )
+            return None
+        if draft is not None and not isinstance(draft, str):
+            raise ValueError(f"'draft' should be text, not {type(draft).__name__}")
+        return draft
+
     def _with_columns(self, fields: dict[str, Any]) -> dict[str, Any]:
         found = dict(fields)
         for name, aliases in self.columns.items():
@@ -210,28 +194,3 @@ class Task:
                 )
             found[name] = values[0].strip() if isinstance(values[0], str) else values[0]
         return found
-
-    def _fill(self, fields: Mapping[str, Any]) -> str:
-        """Put a row into the template. Other braces, as in LaTeX, stay as they are."""
-        slots = {name.lower() for name in _SLOT.findall(self._template)}
-        if self._own_template and not slots & fields.keys():
-            raise ValueError(f"the prompt template has a slot for none of: {', '.join(fields)}")
-        return _SLOT.sub(lambda slot: str(fields.get(slot[1].lower(), slot[0])), self._template)
-
-
-def generated(rows: Iterable[dict[str, Any]]) -> Iterator[Row]:
-    """Rows that come from no file."""
-    return (Row(f"generated problem {number}", row) for number, row in enumerate(rows, 1))
-
-
-def hub_file(dataset: str, name: str) -> Path:
-    """One file of a data set on the Hugging Face Hub."""
-    from huggingface_hub import hf_hub_download
-
-    try:
-        return Path(hf_hub_download(dataset, name, repo_type="dataset"))
-    except Exception as error:  # The Hub client raises HTTP and OS errors alike.
-        raise RedraftError(
-            f"The Hugging Face Hub did not serve the data set {dataset}: "
-            f"{str(error).strip().splitlines()[0]} Give a local file with task.path."
-        ) from error

@@ -6,9 +6,10 @@ from itertools import chain, zip_longest
 from typing import Any, ClassVar
 
 from redraft.tasks import answers
-from redraft.tasks.base import Split, Task, hub_file
+from redraft.tasks.base import Split, Task
 from redraft.tasks.files import Row
 from redraft.tasks.latex import equivalent
+from redraft.tasks.sources import hub_file
 
 SUBJECTS = (
     "algebra",

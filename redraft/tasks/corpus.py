@@ -10,7 +10,7 @@ from redraft.backbones.codec import Codec
 from redraft.backbones.gidd import END, MASK, UNKNOWN, gidd_codec
 from redraft.errors import RedraftError
 from redraft.tasks import chains
-from redraft.tasks.base import Example
+from redraft.tasks.example import Example
 
 # Short chains teach the arithmetic sooner than the long ones that are tested.
 SHORT_CHAINS, SHORT_SHARE = range(1, chains.LENGTHS.start), 0.3

@@ -10,8 +10,9 @@ from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
 from redraft.tasks import answers
-from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.base import Split, Task
 from redraft.tasks.files import Row
+from redraft.tasks.sources import generated
 
 _OPERATORS = {
     ast.Add: operator.add,

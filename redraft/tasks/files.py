@@ -1,18 +1,16 @@
 """Read a user's file into rows. Every complaint names the file, the row and the cause."""
 
-import csv
-import io
 import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from redraft.errors import RedraftError
+from redraft.tasks.delimited import column_name, read_table
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FIELD_CHARACTERS = 1_000_000
 PLAIN_TEXT = (".txt", ".md")
-_DELIMITERS = ",;\t|"
 
 
 class Row(NamedTuple):
@@ -46,7 +44,7 @@ def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
     if suffix in PLAIN_TEXT:
         rows = _lines(path)
     elif suffix in (".csv", ".tsv"):
-        rows = _table(path, known)
+        rows = read_table(path, read_text(path), known)
     elif suffix in readers:
         rows = readers[suffix](path)
     else:
@@ -56,8 +54,9 @@ def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
     empty = True
     for place, fields in rows:
         row = _checked(f"{path}, {place}", fields)
-        empty = empty and not any(map(_filled, row.fields.values()))
-        if suffix in PLAIN_TEXT or "draft" in row.fields or any(map(_filled, row.fields.values())):
+        filled = any(str(value).strip() for value in row.fields.values())
+        empty = empty and not filled
+        if filled or "draft" in row.fields:
             yield row
     if empty:
         raise RedraftError(f"{path} is empty: it has no rows.")
@@ -72,20 +71,12 @@ def _check_file(path: Path) -> None:
         raise RedraftError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GB. Split it.")
 
 
-def _filled(value: Any) -> bool:
-    return value is not None and str(value).strip() != ""
-
-
-def _name(column: str) -> str:
-    return column.strip().lower()
-
-
 def _checked(place: str, fields: Any) -> Row:
     if not isinstance(fields, dict):
         raise RedraftError(
             f"{place}: expected an object with named fields, not {type(fields).__name__}."
         )
-    if len({_name(name) for name in fields}) < len(fields):
+    if len({column_name(name) for name in fields}) < len(fields):
         raise RedraftError(
             f"{place}: two fields differ only in case or spaces: {', '.join(fields)}."
         )
@@ -100,7 +91,9 @@ def _checked(place: str, fields: Any) -> Row:
             raise RedraftError(
                 f"{place}: '{name}' holds half of a surrogate pair, which is not text."
             )
-    return Row(place, {_name(name): value for name, value in fields.items() if value is not None})
+    return Row(
+        place, {column_name(name): value for name, value in fields.items() if value is not None}
+    )
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Any]]:
@@ -140,66 +133,3 @@ def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
             yield f"row {number}", fields
     except pyarrow.ArrowException as error:
         raise RedraftError(f"{path}: not a readable Parquet file ({error}).") from error
-
-
-def _header(path: Path, lines: list[str], known: Collection[str]) -> str:
-    """Check that the first line with any text is the header, and return its delimiter."""
-
-    def known_columns(line: str, delimiter: str) -> int:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        return sum(_name(cell) in known for cell in cells)
-
-    filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + ' "')]
-    for number, line in filled:
-        delimiter = max(
-            "\t" + _DELIMITERS if path.suffix == ".tsv" else _DELIMITERS,
-            key=lambda d: known_columns(line, d),
-        )
-        if known_columns(line, delimiter) == 0:
-            continue
-        if number != filled[0][0]:
-            raise RedraftError(
-                f"{path}, line {filled[0][0]}: there is a title above the header, which is on "
-                f"line {number}. Delete the lines above the header."
-            )
-        return delimiter
-    if not filled:
-        raise RedraftError(f"{path} is empty: it has no rows.")
-    raise RedraftError(
-        f"{path}, line {filled[0][0]}: the header has none of the columns "
-        f"{', '.join(sorted(known))}. It reads: {filled[0][1][:80]}"
-    )
-
-
-def _table(path: Path, known: Collection[str]) -> Iterator[tuple[str, Any]]:
-    text = read_text(path)
-    csv.field_size_limit(MAX_FILE_BYTES - 1)
-    delimiter = _header(path, text.split("\n", 20)[:20], known)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
-    names: list[str] = []
-    line = 1
-    try:
-        for cells in reader:
-            place, line = f"line {line}", reader.line_num + 1
-            if not any(map(_filled, cells)):
-                continue
-            if not names:
-                names = [_name(cell) for cell in cells]
-                if twice := {name for name in names if name and names.count(name) > 1}:
-                    raise RedraftError(
-                        f"{path}, {place}: the column '{twice.pop()}' appears twice."
-                    )
-            elif any(map(_filled, cells[len(names) :])):
-                raise RedraftError(
-                    f"{path}, {place}: {len(cells)} cells under a header of {len(names)}. "
-                    f"Put quotes around text that holds {delimiter!r}."
-                )
-            else:
-                yield (
-                    place,
-                    {name: cell for name, cell in zip(names, cells, strict=False) if name and cell},
-                )
-    except csv.Error as error:
-        raise RedraftError(
-            f"{path}, line {line}: a quote is misplaced or never closed ({error})."
-        ) from error

@@ -6,8 +6,9 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from redraft.tasks import answers
-from redraft.tasks.base import Split, Task, hub_file
+from redraft.tasks.base import Split, Task
 from redraft.tasks.files import Row
+from redraft.tasks.sources import hub_file
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40}"
 _NUMBER = re.compile(
@@ -40,7 +41,9 @@ def stated_number(text: str) -> Fraction | None:
         # A sum that was never worked out is not its first term.
         found = [] if _OPERATOR.search(result) else numbers(result)
         return found[0] if found else None
-    found = numbers(answer) or numbers(answers.without_end_tokens(text)[-answers.MAX_ANSWER :])
+    if not re.search(r"\w", re.sub("boxed|answer", "", answer)):  # No tags, or only their debris.
+        answer = answers.without_end_tokens(text)[-answers.MAX_ANSWER :]
+    found = numbers(answer)
     return found[-1] if found else None
 
 

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
 from redraft.tasks import answers
-from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.base import Split, Task
 from redraft.tasks.files import Row
+from redraft.tasks.sources import generated
 
 CELLS, BLANKS = 16, 8
 _EXAMPLE_PUZZLE, _EXAMPLE_SOLUTION = "1030040220400301", "1234341221434321"

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any, ClassVar
 
-from redraft.tasks.base import Split, Task, generated
+from redraft.tasks.base import Split, Task
 from redraft.tasks.files import Row
+from redraft.tasks.sources import generated
 
 
 class Text(Task):

@@ -1,0 +1,38 @@
+import os
+
+os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
+os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+import pytest
+from support import GOLDEN, ROBERTA, run
+
+from redraft import load_backbone
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def mini():
+    return load_backbone("mini")
+
+
+@pytest.fixture(scope="session")
+def roberta():
+    return load_backbone(ROBERTA)
+
+
+@pytest.fixture(scope="session")
+def golden():
+    return {name: load_backbone(GOLDEN / name) for name in ("gidd", "llada", "dream")}
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A finished training run on the bundled backbone, without annealing."""
+    root = tmp_path_factory.mktemp("trained")
+    options = "sampler.eos_anneal=1 sampler.steps=8 task.limit=100 task.train_limit=200"
+    return run("train", f"{options} cache_dir={root}/cache run_dir={root}/run logger=csv")
