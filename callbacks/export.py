@@ -13,11 +13,13 @@ class ExportBest(Callback):
     """Keeps the weights with the best ``metric``; of equally good epochs, the last.
 
     Args:
-        save: writes the module's weights into a folder, which then becomes ``folder``.
+        save: gets a folder for the module's weights, which becomes ``folder``, and their score.
         sign: 1 if more is better, and -1 if less is.
     """
 
-    def __init__(self, folder: Path, save: Callable[[Path], None], metric: str, sign: int) -> None:
+    def __init__(
+        self, folder: Path, save: Callable[[Path, float], None], metric: str, sign: int
+    ) -> None:
         self.folder, self.save, self.metric, self.sign = folder, save, metric, sign
         self.best: dict[str, Any] = {}
 
@@ -32,7 +34,7 @@ class ExportBest(Callback):
         if trainer.is_global_zero:
             with atomically(self.folder) as temporary:
                 temporary.mkdir()
-                self.save(temporary)
+                self.save(temporary, self.sign * self.best["score"])
 
     def state_dict(self) -> dict[str, Any]:
         return self.best

@@ -2,8 +2,10 @@
 
 import json
 import shlex
+import socket
 import subprocess
 import sys
+import time
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -112,3 +114,15 @@ def script(*positions, vocabulary=272):
     for row, logits in zip(table, positions, strict=True):
         row[list(logits)] = torch.tensor(list(logits.values()), dtype=torch.float)
     return table
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)

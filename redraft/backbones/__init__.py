@@ -10,6 +10,7 @@ from safetensors import SafetensorError
 
 from redraft import hub
 from redraft.backbones.base import Backbone
+from redraft.cpu import pack_linear_layers
 from redraft.errors import RedraftError
 
 __all__ = ["Backbone", "family", "load_backbone", "locate"]
@@ -50,6 +51,9 @@ def load_backbone(
         raise RedraftError(f"{folder / 'config.json'} lacks the field {error}.") from error
     except (OSError, ValueError, SafetensorError) as error:
         raise RedraftError(f"Cannot load the backbone in {folder}: {error}") from error
-    backbone.network.to(device)
-    backbone.head.to(device)
+    for part in (backbone.network, backbone.head):
+        part.to(device)
+    # A model whose head would not come off may read its layers' weights directly.
+    if not isinstance(backbone.head, torch.nn.Identity):
+        pack_linear_layers(torch.nn.ModuleList([backbone.network, backbone.head]))
     return backbone

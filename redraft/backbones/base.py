@@ -16,8 +16,8 @@ from redraft.backbones.key_values import KeyValues
 from redraft.errors import RedraftError
 from redraft.noise import Noise
 
-# Logits alive at once: 64 MB in float32 on a CPU. A GPU needs more to stay busy.
-HEAD_CHUNK = {"cpu": 1 << 24, "cuda": 1 << 26}
+# Logits alive at once: 16 MB on a CPU, which stays in its cache. A GPU needs more to stay busy.
+HEAD_CHUNK = {"cpu": 1 << 22, "cuda": 1 << 26}
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Backbone(ABC):
 
     def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """Float32 logits for ``[N, D]`` rows, with the mask ruled out, a bounded chunk at a time."""
-        rows = max(1, HEAD_CHUNK.get(hidden.device.type, 1 << 24) // self.noise.vocab_size)
+        rows = max(1, HEAD_CHUNK["cpu" if hidden.is_cpu else "cuda"] // self.noise.vocab_size)
         chunks = -(-len(hidden) // rows)
         for index in range(chunks):
             chunk = slice(len(hidden) * index // chunks, len(hidden) * (index + 1) // chunks)

@@ -1,6 +1,5 @@
 """Text to token ids and back. What a user wrote is never read as a special token."""
 
-import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
@@ -138,7 +137,7 @@ class Codec:
         """What ``ids[begin:end]`` add to the text, with any space that their decoder puts first."""
         context = max(begin - 1, 0)
         lead, whole = (self._plain.decode(list(ids[context:i]), False) for i in (begin, end))
-        return whole[len(os.path.commonprefix([lead, whole])) :]
+        return whole.removeprefix(lead)
 
 
 def _indent(text: str) -> str:

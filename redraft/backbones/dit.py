@@ -51,6 +51,21 @@ class ModulatedNorm(nn.Module):
         return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:]), gain)
 
 
+class TanhGelu(nn.Module):
+    """GELU in its tanh form. Written with a sigmoid, the same function is faster on a CPU."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+            return F.gelu(x, approximate="tanh")
+        slope = 2 * math.sqrt(2 / math.pi)
+        return (
+            torch.addcmul(x.new_tensor(slope), x, x, value=0.044715 * slope)
+            .mul_(x)
+            .sigmoid_()
+            .mul_(x)
+        )
+
+
 class Block(nn.Module):
     """Attention and an MLP, each modulated and gated by the time."""
 
@@ -62,7 +77,7 @@ class Block(nn.Module):
         self.attn_qkv = nn.Linear(width, 3 * width, bias=False)
         self.attn_out = nn.Linear(width, width, bias=False)
         self.mlp = nn.Sequential(
-            nn.Linear(width, 4 * width), nn.GELU(approximate="tanh"), nn.Linear(4 * width, width)
+            nn.Linear(width, 4 * width), TanhGelu(), nn.Linear(4 * width, width)
         )
         self.adaLN_modulation = _zero_linear(config.timestep_cond_dim, 6 * width)
 

@@ -44,8 +44,12 @@ class Gidd(Backbone):
         return self.network(tokens, t.clamp(eps, 1 - eps), attention_mask, at)
 
 
-def gidd_codec(tokenizer: Tokenizer) -> Codec:
-    """The codec of a GIDD vocabulary, where one token starts, ends and pads a text."""
+def gidd_codec(tokenizer: Tokenizer, anchored: bool = False) -> Codec:
+    """The codec of a GIDD vocabulary, where one token starts, ends and pads a text.
+
+    An ``anchored`` model gets that token first even with no prompt. Its positions are relative,
+    so without it a window of masks has no beginning.
+    """
     if tokenizer.token_to_id(MASK) is None or tokenizer.token_to_id(END) is None:
         raise RedraftError(f"A GIDD tokenizer needs the tokens {MASK} and {END}.")
     unknown = {} if tokenizer.token_to_id(UNKNOWN) is None else {"unk_token": UNKNOWN}
@@ -53,7 +57,13 @@ def gidd_codec(tokenizer: Tokenizer) -> Codec:
         tokenizer_object=tokenizer, bos_token=END, eos_token=END, mask_token=MASK, **unknown
     )
     end = wrapped.eos_token_id
-    return Codec(wrapped, mask_id=wrapped.mask_token_id, end_ids=[end], start_id=end)
+    return Codec(
+        wrapped,
+        mask_id=wrapped.mask_token_id,
+        end_ids=[end],
+        start_id=end,
+        empty_prompt=[end] * anchored,
+    )
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gidd:
@@ -74,7 +84,8 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gid
     )
     network.load_state_dict(weights, assign=True)
     network.to(dtype or torch.float32)
-    codec = gidd_codec(Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8")))
+    tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8"))
+    codec = gidd_codec(tokenizer, config.get("redraft_anchored", False))
     if len(codec.tokenizer) > shape.vocab_size:
         raise RedraftError(f"{folder}: the tokenizer has more ids than the model's vocab_size.")
     return Gidd(
@@ -93,6 +104,8 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gid
 def save(folder: Path, network: Dit, codec: Codec, defaults: Defaults) -> None:
     """Write a checkpoint that ``load`` opens."""
     config = {"model_type": "dit", "architectures": ["DIT"], **asdict(network.config)}
+    if codec.empty_prompt:
+        config["redraft_anchored"] = True
     text = json.dumps({**config, "redraft": asdict(defaults)}, indent=2)
     (folder / "config.json").write_text(text + "\n")
     (folder / "model.safetensors").write_bytes(serialize(network.state_dict()))

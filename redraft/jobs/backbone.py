@@ -81,10 +81,9 @@ def run(config: Config) -> None:
         noise = Noise(shape.vocab_size, corpus.codec.mask_id, shape.p_uniform)
         module = BackboneModule(Dit(shape), noise, model.lr, model.weight_decay)
 
-        def save(temporary: Path) -> None:
+        def save(temporary: Path, elbo: float) -> None:
             gidd.save(temporary, module.network, corpus.codec, defaults)
-            best = {"value": -export.best["score"], "low": None, "high": None}
-            job.folder.write_metrics({"val/elbo": best})
+            job.folder.write_metrics({"val/elbo": {"value": elbo, "low": None, "high": None}})
 
         export = ExportBest(folder, save, "val/elbo", sign=-1)
         if not job.ranks.on_first(folder.exists):

@@ -13,11 +13,12 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from redraft.config import Config, to_yaml
+from redraft.cpu import keep_freed_memory
 from redraft.errors import RedraftError
 from redraft.hashing import digest
 from redraft.jobs.ranks import Hardware, Ranks
 from redraft.jobs.tracking import Tracker, Tracking
-from redraft.jobs.watchdog import Watchdog, follow_parent
+from redraft.jobs.watchdog import Watchdog, launching
 from redraft.runs import RunFolder
 from redraft.settings import checked, settings
 
@@ -61,8 +62,9 @@ def start(config: Config, manifest: Mapping[str, Any]) -> Iterator[Job]:
     options = Options.of(config)
     name = f"{config['job']}-{digest(manifest['settings'], manifest.get('scorers'))[:10]}"
     folder = RunFolder((options.run_dir or Path("runs", name)).expanduser())
-    follow_parent()
-    ranks = Ranks(options.trainer)
+    keep_freed_memory()
+    with launching():
+        ranks = Ranks(options.trainer)
     watchdog = Watchdog(folder.path, ranks.rank, ranks.count, speaks=ranks.fabric.local_rank == 0)
 
     def claim() -> str | None:

@@ -22,6 +22,7 @@ from redraft.metrics.intervals import bootstrap, mean_of
 from redraft.planning.network import PlannerNetwork
 from redraft.planning.planner import Planner
 from redraft.report.tables import plain
+from redraft.storage import read_versioned
 from redraft.tasks import Example
 
 
@@ -29,44 +30,32 @@ def train(
     collector: Collector, examples: Sequence[Example], folder: Path, logger: Logger | None
 ) -> Planner:
     """The planner in ``folder / "planner"``, which is trained first unless it is there."""
-    job, recipe, backbone, exported = (
-        collector.job,
-        collector.recipe,
-        collector.parts.backbone,
-        folder / "planner",
+    job, recipe, exported = collector.job, collector.recipe, folder / "planner"
+    if job.ranks.on_first(exported.exists):
+        return Planner.load(exported)
+    entries = collector.collect(examples)
+    if all(entry.labels.min() == entry.labels.max() for entry in entries):
+        job.say("warning: no reward depends on the opening, so there is nothing to learn.")
+    data = RolloutsDataModule(
+        entries, [e.prompt or e.key for e in examples], recipe, collector.seed
     )
-    if not job.ranks.on_first(exported.exists):
-        entries = collector.collect(examples)
-        if all(entry.labels.min() == entry.labels.max() for entry in entries):
-            job.say(
-                "warning: no prompt's reward depends on its opening, so the planner has nothing to learn."
-            )
-        data = RolloutsDataModule(
-            entries, [e.prompt or e.key for e in examples], recipe, collector.seed
+    torch.manual_seed(collector.seed)
+    network = PlannerNetwork(recipe.architecture, entries[0].hidden().shape[-1], entries[0].length)
+
+    def save(to: Path, accuracy: float) -> None:
+        backbone = collector.parts.backbone
+        Planner(network, recipe.inference_pool, (backbone.path, backbone.fingerprint)).save(
+            to,
+            sampler=asdict(collector.sampler),
+            prompts=len(entries),
+            forwards=sum(entry.forwards for entry in entries),
+            validation_accuracy=accuracy,
         )
-        torch.manual_seed(collector.seed)
-        network = PlannerNetwork(
-            recipe.architecture, entries[0].hidden().shape[-1], entries[0].length
-        )
-        planner = Planner(network, recipe.inference_pool, (backbone.path, backbone.fingerprint))
-        training = {
-            "sampler": asdict(collector.sampler),
-            "prompts": len(entries),
-            "forwards": sum(e.forwards for e in entries),
-        }
-        export = ExportBest(
-            exported, lambda to: planner.save(to, training=training), "val/accuracy", sign=1
-        )
-        module = PlannerModule(network, recipe, collector.seed)
-        job.ranks.fit(
-            module,
-            data,
-            export,
-            folder,
-            logger=logger or False,
-            max_epochs=recipe.epochs,
-            log_every_n_steps=10,
-        )
+
+    module = PlannerModule(network, recipe, collector.seed)
+    export = ExportBest(exported, save, "val/accuracy", sign=1)
+    options = {"logger": logger or False, "max_epochs": recipe.epochs, "log_every_n_steps": 10}
+    job.ranks.fit(module, data, export, folder, **options)
     return Planner.load(exported)
 
 
@@ -128,6 +117,9 @@ def run(config: Config) -> None:
                 estimates["test/planner"] - estimates["test/confidence"]
             )
             job.folder.write_metrics(metrics := plain(estimates))
-            job.tracker.log(metrics, job.folder.samples)
+            # What a sweep should tune on, since the test set must not choose anything.
+            notes = read_versioned(job.folder.path / "planner" / "planner.json")["training"]
+            tuning = {"val/best_accuracy": {"value": notes["validation_accuracy"]}}
+            job.tracker.log(metrics | tuning, job.folder.samples)
             publish(job.folder)
             print(f"Use it with: planner=default planner.path={job.folder.path / 'planner'}")

@@ -9,8 +9,8 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -46,12 +46,16 @@ def _exit_when(trouble: Callable[[], str | None]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def follow_parent() -> None:
+@contextmanager
+def launching() -> Iterator[None]:
     """Make the ranks that Lightning starts end with their parent, even before they have met it."""
-    if "LOCAL_RANK" not in os.environ:
-        os.environ[_PARENT] = str(os.getpid())
-    elif (parent := os.environ.get(_PARENT)) not in (None, str(os.getpid())):
+    if parent := os.environ.pop(_PARENT, None):
         _exit_when(lambda: None if str(os.getppid()) == parent else "")
+    os.environ[_PARENT] = str(os.getpid())
+    try:
+        yield
+    finally:
+        del os.environ[_PARENT]
 
 
 class Watchdog:

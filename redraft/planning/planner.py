@@ -63,8 +63,8 @@ class Planner(Order):
         scores = network.rate(embedded[rows[:, None, None], openings].flatten(0, 1))
         return marks_of(openings[rows, scores.view(batch, -1).argmax(1)], length)
 
-    def save(self, folder: Path, **notes: Any) -> None:
-        """Write ``planner.json`` and ``model.safetensors``."""
+    def save(self, folder: Path, **training: Any) -> None:
+        """Write ``planner.json`` and ``model.safetensors``. ``training`` is for the record."""
         network, (name, fingerprint) = self.network, self.backbone
         description = {
             "backbone": {"name": name, "fingerprint": fingerprint},
@@ -73,7 +73,7 @@ class Planner(Order):
             "architecture": asdict(network.architecture),
             "pool": asdict(self.pool),
         }
-        write_versioned(folder / "planner.json", description | notes)
+        write_versioned(folder / "planner.json", description | {"training": training})
         (folder / "model.safetensors").write_bytes(serialize(network.state_dict()))
 
     @classmethod

@@ -62,7 +62,7 @@ def text_corpus(examples: Sequence[Example], length: int, vocab_size: int) -> Co
     )
     tokenizer.train_from_iterator((text for row in rows for text in row), trainer)
     tokenizer.add_special_tokens([END, MASK])
-    codec = gidd_codec(tokenizer)
+    codec = gidd_codec(tokenizer, anchored=True)
     encoded = ((codec.prompt(prompt), codec.encode(draft)) for prompt, draft in rows)
     pieces = [(p, ids[i : i + length]) for p, ids in encoded for i in range(0, len(ids), length)]
     if len(pieces) < 2:

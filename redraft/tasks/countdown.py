@@ -60,9 +60,9 @@ def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
         a, b, c = nums = [rng.randint(1, 100) for _ in range(3)]
         first, second = rng.choices(list(_OPERATORS.values()), k=2)
         target = second(first(Fraction(a), b), c)
-        if target.denominator == 1 and 1 <= target <= 100:
-            if (seed_from(sorted(nums), int(target)) % 10 == 0) == (split == "test"):
-                yield {"nums": rng.sample(nums, 3), "target": int(target)}
+        held_out = seed_from(sorted(nums), int(target)) % 10 == 0
+        if target.denominator == 1 and 1 <= target <= 100 and held_out == (split == "test"):
+            yield {"nums": rng.sample(nums, 3), "target": int(target)}
 
 
 def _whole(value: Any, column: str) -> int:

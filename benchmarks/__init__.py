@@ -1,0 +1,1 @@
+"""Speed, scale and quality measurements. See docs/performance.md."""

@@ -1,0 +1,11 @@
+# wandb sweep configs/sweeps/correction.yaml
+# task.seed=1 tunes on other problems than the default evaluation reports.
+program: evaluate.py
+method: grid
+metric: {name: final/accuracy, goal: maximize}
+command: ["${env}", "${interpreter}", "${program}", task.seed=1, "${args_no_hyphens}"]
+parameters:
+  correction.selector: {values: [confidence, nll]}
+  correction.k: {values: [1, 2, 4]}
+  correction.temperature: {values: [0.1, 1.0]}
+  correction.steps: {values: [4, 16]}

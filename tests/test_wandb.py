@@ -1,0 +1,105 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+from safetensors.torch import load_file
+from support import ROOT, command, run, shell
+from wandb.proto.wandb_internal_pb2 import Record
+from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
+
+from redraft.config import CONFIGS, compose
+
+PRIVATE = "Zanzibar"
+
+
+def records(path):
+    """A .wandb file is a LevelDB log: 32 kB blocks of fragments, each with a 7-byte header."""
+    data, offset, pending = path.read_bytes(), 7, b""
+    while offset + 7 <= len(data):
+        if (left := 32768 - offset % 32768) < 7:
+            offset += left
+            continue
+        size, kind = int.from_bytes(data[offset + 4 : offset + 6], "little"), data[offset + 6]
+        pending, offset = pending + data[offset + 7 : offset + 7 + size], offset + 7 + size
+        if kind in (1, 4):
+            yield Record.FromString(pending)
+            pending = b""
+
+
+def logged(path):
+    """The last value under each name, which is what W&B puts in a run's summary."""
+    items = (item for record in records(path) for item in record.history.item)
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def trial(name, pick, *more):
+    """The command line that W&B's agent would run."""
+    sweep = yaml.safe_load((CONFIGS / "sweeps" / f"{name}.yaml").read_text())
+    chosen = {
+        k: {"value": p["values"][pick] if "values" in p else p["min"]}
+        for k, p in sweep["parameters"].items()
+    }
+    macros = {
+        "${env}": [],
+        "${interpreter}": [sys.executable],
+        "${program}": [str(ROOT / sweep["program"])],
+    }
+    macros["${args_no_hyphens}"] = create_sweep_command_args({"args": chosen})["args_no_hyphens"]
+    words = [
+        word for item in create_sweep_command(sweep["command"]) for word in macros.get(item, [item])
+    ]
+    return [*words, *more], sweep["metric"]["name"]
+
+
+def test_a_correction_trial_on_two_ranks_is_one_run():
+    arguments, metric = trial("correction", -1, "task.limit=5", "trainer=cpu_ddp", "metrics=none")
+    shell(arguments, env=os.environ | {"WANDB_RUN_ID": "trial1"})
+    (log,) = Path("runs").rglob("*.wandb")
+    (stored,) = Path("runs").glob("*/metrics.json")
+    assert log.name == "run-trial1.wandb"
+    assert logged(log)[metric] == json.loads(stored.read_text())[metric]["value"]
+
+
+def test_parallel_planner_trials_collect_rollouts_once():
+    trials = [
+        trial("planner", pick, "task.limit=4", "task.train_limit=150", "planner.epochs=1")
+        for pick in (0, -1)
+    ]
+    agents = [subprocess.Popen(arguments) for arguments, _ in trials]
+    assert [agent.wait() for agent in agents] == [0, 0]
+    logs = list(Path("runs").rglob("*.wandb"))
+    assert len(logs) == 2 and all(
+        {trials[0][1], "val/auc", "test/planner"} <= logged(log).keys() for log in logs
+    )
+    assert (
+        sum(len(load_file(shard)["labels"]) for shard in Path("runs/cache").rglob("*.safetensors"))
+        == 150
+    )
+
+
+def test_with_no_login_it_runs_offline_and_says_so_once(tmp_path):
+    env = {
+        name: value for name, value in os.environ.items() if not name.startswith(("WANDB", "NETRC"))
+    }
+    done = shell(
+        command("evaluate", "task.limit=3 logger=wandb"), env=env | {"HOME": str(tmp_path)}
+    )
+    lines = [line for line in done.stderr.splitlines() if line.strip() and "%|" not in line]
+    assert len(lines) == 1 and lines[0].startswith("W&B is offline (no login)")
+
+
+@pytest.mark.parametrize("table", [0, 5])
+def test_texts_reach_wandb_only_on_request(table):
+    Path("a.jsonl").write_text(json.dumps({"draft": PRIVATE, "prompt": "p"}))
+    options = f"task=text task.path=a.jsonl 'task.prompt={PRIVATE} {{prompt}}' correction=none metrics=none"
+    folder = run("evaluate", f"{options} logger=wandb logger.samples={table}") / "wandb"
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    assert files and any(PRIVATE.encode() in path.read_bytes() for path in files) == bool(table)
+
+
+def test_a_sweeps_none_is_null():
+    assert compose("evaluate", ["sampler.block_length=None"])["sampler"]["block_length"] is None
