@@ -18,7 +18,7 @@ SPEED = (
     workflows.grid,
     workflows.ranks,
 )
-OTHERS = (workflows.scale, rollouts.memory, rollouts.savings, repair.repair)
+OTHERS = (workflows.scale, workflows.invariance, rollouts.memory, rollouts.savings, repair.repair)
 
 
 def main() -> None:

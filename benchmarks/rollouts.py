@@ -52,11 +52,7 @@ def savings(root: Path) -> Iterator[Row]:
 
 
 def _train(store: RolloutStore) -> float:
-    node = {
-        k: v
-        for k, v in compose("train", [])["planner"].items()
-        if k not in ("path", "fluency_model")
-    }
+    node = compose("train", [])["planner"]
     recipe, entries = instantiate("planner", node), store.entries()
     data = RolloutsDataModule(list(entries.values()), list(entries), recipe, seed=0)
     module = PlannerModule(PlannerNetwork(recipe.architecture, WIDTH, LENGTH), recipe, seed=0)

@@ -1,12 +1,13 @@
 """Whole jobs on the bundled backbone: sharing in studies, ranks, and scale."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
 
 from benchmarks.features import Row
-from benchmarks.timing import command, seconds
+from benchmarks.timing import DEVICE, DTYPE, command, seconds
 from redraft import Pipeline
 from redraft.config import compose, instantiate
 from redraft.decoding.correct import Corrector
@@ -65,4 +66,25 @@ def scale(root: Path) -> Iterator[Row]:
             "texts": count,
             "command, s": run.seconds,
             "peak, MB": run.peak_megabytes,
+        }
+
+
+def invariance(root: Path) -> Iterator[Row]:
+    """How many answers change with the batch size, in the dtype of this device."""
+    pipeline = Pipeline.from_pretrained(
+        "mini", device=DEVICE, dtype=DTYPE, corrector=Corrector(steps=4)
+    )
+    examples = Arithmetic(limit=1000).examples()
+    for temperature in (0.0, 1.0):
+        sampler = Unmask(temperature=temperature)
+        alone, *others = (
+            replace(pipeline, sampler=sampler, batch_size=n).run(examples) for n in (1, 7, 256)
+        )
+        differing = [
+            sum(a.tokens != b.tokens for a, b in zip(alone, other, strict=True)) for other in others
+        ]
+        yield {
+            "work": f"{DTYPE}, temperature {temperature}",
+            "texts": 1000,
+            "differ at batch 7, 256": differing,
         }

@@ -7,26 +7,27 @@ from lightning import Callback, Trainer
 from tqdm import tqdm
 
 _LAYOUT = (
-    "{desc:<16} {percentage:3.0f}%|{bar:24}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
+    "{desc:<14}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
 )
+_WORTH_A_LINE = 1.0
 
 
 class Progress(Callback):
-    """Counts the first rank's batches. In a log file it writes a line every half minute."""
+    """Counts the first rank's batches. A log file gets an update every half minute."""
 
     def __init__(self, label: str) -> None:
-        self.label = label
+        self.label, self.bar = label, tqdm(disable=True)
 
     def _open(self, trainer: Trainer, total: float, done: int = 0) -> None:
-        pause = 0.2 if sys.stderr.isatty() else 30
+        live = sys.stderr.isatty()
         self.bar = tqdm(
             desc=self.label,
             total=total,
             initial=done,
             bar_format=_LAYOUT,
-            mininterval=pause,
-            maxinterval=max(pause, 10),
-            delay=0 if sys.stderr.isatty() else 1e-9,
+            mininterval=0.2 if live else 30,
+            maxinterval=60,
+            delay=0 if live else _WORTH_A_LINE,
             disable=not trainer.is_global_zero,
         )
 
@@ -46,12 +47,10 @@ class Progress(Callback):
         self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
 
     def on_predict_end(self, *_: Any) -> None:
-        if not self.bar.disable:
+        if not self.bar.disable and self.bar.format_dict["elapsed"] > _WORTH_A_LINE:
             self.bar.delay = 0
+        else:
+            self.bar.leave = False
         self.bar.close()
 
-    on_train_end = on_predict_end
-
-    def on_exception(self, *_: Any) -> None:
-        if hasattr(self, "bar"):
-            self.bar.close()
+    on_train_end = on_exception = on_predict_end

@@ -98,6 +98,9 @@ def main(command: str | None = None) -> None:
         _run(arguments)
     except (RedraftError, OSError) as error:
         sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, SystemExit) as stop:
+        # Lightning answers Ctrl-C with an exit of its own.
+        if not any(isinstance(cause, KeyboardInterrupt) for cause in (stop, stop.__context__)):
+            raise
         print("\nStopped. Run the same command to go on.", file=sys.stderr)
         sys.exit(130)

@@ -163,7 +163,7 @@ class Pipeline:
 
 
 # The settings of `correction=careful`.
-CAREFUL = Corrector(selector="nll", steps=32, k=1, temperature=0.0, min_gain=2.0)
+CAREFUL = Corrector(selector="nll", steps=32, k=2, temperature=0.0, min_gain=2.0)
 
 
 def uncorrected(

@@ -1,12 +1,15 @@
 """Look up a built-in by name, or a user's own object by its import path."""
 
+import inspect
 import os
 import pkgutil
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from redraft.errors import RedraftError
+from redraft.hashing import digest
 
 
 def resolve(option: str, name: Any, built_in: Mapping[str, Any]) -> Any:
@@ -25,3 +28,18 @@ def resolve(option: str, name: Any, built_in: Mapping[str, Any]) -> Any:
         return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise RedraftError(f"{option}: cannot import '{name}': {error}") from error
+
+
+def version(option: str, name: Any) -> Any:
+    """A built-in's name, or an import path with a hash of its module, which changes with any edit."""
+    if not isinstance(name, str) or name.isidentifier():
+        return name
+    resolve(option, name, {})
+    module = pkgutil.resolve_name(name.replace(":", ".").rpartition(".")[0])
+    return f"{name} {digest(Path(inspect.getfile(module)).read_bytes())[:12]}"
+
+
+def with_versions(group: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """``options``, with the ``version`` of each that can name a user's code."""
+    code = ("order", "schedule", "selector")
+    return {k: version(f"{group}.{k}", v) if k in code else v for k, v in options.items()}

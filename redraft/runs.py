@@ -62,12 +62,13 @@ class RunFolder:
     def claim(self, manifest: Mapping[str, Any], config: str) -> None:
         """Start a run here, or go on with one whose ``settings`` are the same.
 
-        ``scorers`` may grow from one start to the next, but none may change.
+        ``scorers`` may grow from one start to the next, but none that has scored may change.
         """
         new = json.loads(json.dumps({"scorers": {}, **manifest}, default=str))
         if (self.path / "manifest.json").exists():
             old = self.manifest
-            shared = {name: s for name, s in old["scorers"].items() if name in new["scorers"]}
+            scored = {k: v for k, v in old["scorers"].items() if self.scores(k).keys()}
+            shared = {name: s for name, s in scored.items() if name in new["scorers"]}
             changes = differences(old["settings"], new["settings"])
             changes += differences(
                 shared, {name: new["scorers"][name] for name in shared}, "metrics"
@@ -78,7 +79,7 @@ class RunFolder:
                     f"{self.path} holds a run with other settings. Choose another run_dir.{listed}"
                 )
             if not changes:
-                new = {**old, "scorers": old["scorers"] | new["scorers"]}
+                new = {**old, "scorers": scored | new["scorers"]}
         elif taken := [name for name in _OUTPUTS + _OUTPUT_FOLDERS if (self.path / name).exists()]:
             raise RedraftError(
                 f"{self.path} is not a run folder, and has a {taken[0]} of its own. Choose another run_dir."

@@ -1,10 +1,12 @@
 """Random draws that belong to an example, and never to its batch, rank or device."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from redraft.hashing import seed_from
 
@@ -44,18 +46,32 @@ class Streams:
         return _shift_right(bits, 11).double() * 2.0**-53
 
 
+def _invert(weights: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+    """Where ``[N, 1]`` draws fall among ``[N, K]`` weights, and how far into that weight."""
+    upper = weights.cumsum(-1, dtype=torch.float64)
+    target = draws * upper[:, -1:]
+    index = torch.searchsorted(upper, target, right=True)
+    share = 1 - (upper.gather(1, index) - target) / weights.gather(1, index)
+    return index, share.clamp(0, 1 - 2**-53)
+
+
 def categorical(logits: Tensor, draws: Tensor, temperature: float = 1.0) -> Tensor:
     """Sample ``[N]`` ids from softmax(``logits`` / temperature), given ``[N]`` uniform draws.
 
     The cumulative distribution is float64, since lower precision drops the tail and flatters
-    generative perplexity. Temperature 0 is the argmax.
+    generative perplexity. It is inverted over blocks of ids and then within one, so that no
+    float64 tensor is as wide as the vocabulary. Temperature 0 is the argmax.
     """
     if temperature == 0:
         return logits.argmax(-1)
-    logits = logits.float()
-    weights = (logits - logits.amax(-1, keepdim=True)).div_(temperature).exp_()
-    cumulative = weights.cumsum(-1, dtype=torch.float64)
-    return torch.searchsorted(cumulative, draws[:, None] * cumulative[:, -1:], right=True)[:, 0]
+    weights = (logits if temperature == 1 else logits.float() / temperature).softmax(
+        -1, torch.float32
+    )
+    size = math.isqrt(weights.shape[1])
+    blocks = F.pad(weights, (0, -weights.shape[1] % size)).unflatten(1, (-1, size))
+    block, share = _invert(blocks.sum(-1), draws[:, None])
+    within, _ = _invert(blocks.take_along_dim(block[..., None], 1)[:, 0], share)
+    return (block * size + within)[:, 0]
 
 
 def log_odds(logits: Tensor, tokens: Tensor) -> Tensor:

@@ -239,3 +239,20 @@ def test_a_users_own_metric(monkeypatch):
     assert values(folder)["final/words"] == pytest.approx(
         sum(len(r["text"].split()) for r in samples(folder)) / 9
     )
+
+
+def test_a_users_own_order_and_selector_are_named_in_the_config(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    code = Path("own_rules.py")
+    code.write_text(
+        "from redraft.decoding.orders import Order as Left\ndef never(p, k, alpha):\n    return p.nll < 0\n"
+    )
+    options = f"{QUICK} sampler.order=own_rules.Left correction.selector=own_rules.never"
+    rows = samples(run("evaluate", options))
+    assert all(
+        row["revealed_at"] == sorted(row["revealed_at"]) and row["text"] == row["draft"]
+        for row in rows
+    )
+    code.write_text(code.read_text().replace("<", ">"))
+    with pytest.raises(RedraftError, match=r"correction\.selector"):
+        run("evaluate", options)

@@ -135,11 +135,7 @@ def test_validation_prompts_are_never_trained_on(trained):
     entries = list(
         RolloutStore(next((trained.parent / "cache" / "rollouts").iterdir())).entries().values()
     )
-    node = {
-        k: v
-        for k, v in compose("train", [])["planner"].items()
-        if k not in ("path", "fluency_model")
-    }
+    node = compose("train", [])["planner"]
     groups = [str(index % 40) for index in range(len(entries))]
     data = RolloutsDataModule(entries, groups, instantiate("planner", node), seed=0)
     assert len({groups[i] for i in data.validation}) == 6

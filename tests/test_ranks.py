@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -118,3 +119,18 @@ def test_a_slow_rank_is_waited_for_and_a_failing_one_is_quoted():
     )
     (part,) = Path("run").glob(".samples.parts/*")
     assert part.read_text().count('"reward": 1') == 3
+
+
+@pytest.mark.parametrize(
+    ("sent", "code"), [(signal.SIGTERM, -signal.SIGTERM), (signal.SIGINT, 130)]
+)
+def test_a_signal_stops_decoding(sent, code):
+    arguments = command("evaluate", "task.limit=20000 batch_size=1")
+    interruptible = partial(signal.signal, signal.SIGINT, signal.default_int_handler)
+    with subprocess.Popen(
+        arguments, stderr=subprocess.PIPE, text=True, preexec_fn=interruptible
+    ) as job:
+        wait_until(lambda: list(Path("run").glob(".samples.parts/*")))
+        job.send_signal(sent)
+        assert "Traceback" not in job.communicate(timeout=30)[1]
+    assert job.returncode == code

@@ -13,7 +13,7 @@ from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.studies import pareto, traces
 from redraft.studies.base import Start
-from redraft.studies.grid import r_squared
+from redraft.studies.tradeoff import r_squared
 
 # Similarity and quality gain, from Table 5 of Zhang et al.
 TABLE_5 = [

@@ -12,8 +12,17 @@ from redraft.decoding.review import Reviewer
 from redraft.decoding.selectors import SELECTORS, Proposal
 from redraft.decoding.state import rows_with
 from redraft.plugins import resolve
-from redraft.sampling import categorical, log_odds
+from redraft.sampling import categorical
 from redraft.settings import settings
+
+
+def _scores(logits: Tensor, current: Tensor, candidate: Tensor) -> Tensor:
+    """``[2, N]``: the candidate's log odds and the current token's NLL. Overwrites ``logits``."""
+    old, new = logits.gather(1, current), logits.gather(1, candidate)
+    peak = logits.scatter_(1, candidate, -torch.inf).amax(1, keepdim=True)
+    # The softmax of the largest logit is one over the sum, in a single fused pass.
+    others = peak - logits.softmax(1).amax(1, keepdim=True).log()
+    return torch.cat([new - others, torch.logaddexp(new, others) - old], 1).T
 
 
 @settings
@@ -70,10 +79,9 @@ class Corrector(Reviewer):
             differs = drawn != held[:, 0]
             if self.min_gain is not None:
                 differs &= (logits.gather(1, drawn[:, None]) - own)[:, 0] >= self.min_gain
-            scaled = logits[differs] / (self.temperature or 1.0)
             candidate[chunk][differs] = drawn[differs]
-            scores[0, chunk][differs] = log_odds(scaled, drawn[differs])
-            scores[1, chunk][differs] = -scaled.log_softmax(-1).gather(1, held[differs])[:, 0]
+            scaled = logits[differs].div_(self.temperature or 1.0)
+            scores[:, chunk][:, differs] = _scores(scaled, held[differs], drawn[differs, None])
         candidates = tokens.masked_scatter(editable, candidate)
         confidence, nll = (s.new_zeros(tokens.shape).masked_scatter(editable, s) for s in scores)
         return Proposal(tokens, candidates, candidates != tokens, confidence, nll), forwards

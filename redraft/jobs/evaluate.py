@@ -1,6 +1,5 @@
 """``redraft evaluate``: denoise, correct, score and report."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from redraft.config import Config
@@ -13,7 +12,6 @@ from redraft.jobs.scoring import Scorers
 from redraft.report.tables import plain
 from redraft.runs import RunFolder
 from redraft.storage import atomically
-from redraft.studies.results import Results, built_in_scorers
 from redraft.studies.setting import Setting
 from redraft.tasks.files import PLAIN_TEXT
 
@@ -28,12 +26,10 @@ def _write_text(folder: RunFolder) -> Path:
 
 def run(config: Config) -> None:
     parts = Parts(config)
-    examples, sampler = parts.task.examples(), parts.sampler
+    examples, sampler = parts.task.examples(), parts.planned
     if config.get("needs_file") and parts.task.path is None:
         raise RedraftError("Give the text to mend with task.path=FILE.")
-    if parts.planner is not None:
-        sampler = replace(parts.unmask(), opener=parts.planner)
-    elif parts.recipe is not None:
+    if parts.recipe is not None and parts.planner is None:
         raise RedraftError(
             "Give a trained planner with planner.path=FOLDER. `redraft train` makes one."
         )
@@ -50,8 +46,7 @@ def run(config: Config) -> None:
         decode_all(job, parts.backbone if uses_backbone else None, parts.task, examples, [setting])
         scorers.score(job, parts.backbone)
         if job.ranks.rank == 0:
-            # Scores from an earlier start with more metrics stay in the table.
-            results = Results(job.folder, built_in_scorers(job.folder.manifest) | scorers.classes)
+            results = scorers.results(job.folder)
             job.folder.write_metrics(metrics := plain(results.estimates()))
             job.tracker.log(metrics, job.folder.samples)
             is_text = parts.task.path is not None and parts.task.path.suffix.lower() in PLAIN_TEXT

@@ -21,6 +21,7 @@ from redraft.hashing import digest_all
 from redraft.jobs.job import Job, Options
 from redraft.planning.planner import Planner, planner_folder
 from redraft.planning.recipe import Recipe
+from redraft.plugins import with_versions
 from redraft.tasks import Example, Task
 
 # A model of fewer bytes runs too fast to fill the processor with a small batch.
@@ -86,8 +87,8 @@ class Parts:
         self.sampler: Sampler = instantiate("sampler", config["sampler"])
         node = config.get("correction")
         self.corrector: Corrector | None = instantiate("correction", node) if node else None
-        node = {k: v for k, v in config["planner"].items() if k not in ("path", "fluency_model")}
-        self.recipe: Recipe | None = instantiate("planner", node) if node else None
+        node = config["planner"]
+        self.recipe: Recipe | None = instantiate("planner", node) if "_target_" in node else None
 
     def unmask(self) -> Unmask:
         if not isinstance(self.sampler, Unmask):
@@ -107,6 +108,11 @@ class Parts:
             return planner
         return replace(planner, pool=replace(planner.pool, size=self.recipe.candidates))
 
+    @property
+    def planned(self) -> Sampler:
+        """The sampler, opened by the trained planner if there is one."""
+        return replace(self.unmask(), opener=self.planner) if self.planner else self.sampler
+
     def manifest(self, examples: Sequence[Example], uses_backbone: bool = True) -> dict[str, Any]:
         """Files enter ``settings`` by their content, so they may move but not change."""
         config, task, path = self.config, self.task, self.config["planner"]["path"]
@@ -118,9 +124,9 @@ class Parts:
                 "examples (task.path, task.limit, task.prompt)": fingerprint(examples),
                 "reward": task.grader_version,
             },
-            "sampler": config["sampler"],
+            "sampler": with_versions("sampler", config["sampler"]),
             "planner": options(planner),
-            "correction": options(config.get("correction") or {}),
+            "correction": with_versions("correction", options(config.get("correction") or {})),
         }
         manifest = {
             "settings": settings,

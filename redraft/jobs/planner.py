@@ -95,7 +95,7 @@ def _test(collector: Collector, planner: Planner, examples: Sequence[Example]) -
 
 def run(config: Config) -> None:
     parts = Parts(config)
-    if parts.recipe is None or config["planner"]["path"] is not None:
+    if parts.recipe is None or parts.recipe.path is not None:
         raise RedraftError(
             "Training makes a new planner. Give planner=default or planner=paper, and no planner.path."
         )

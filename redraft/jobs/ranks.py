@@ -16,6 +16,7 @@ from pydantic import PositiveInt
 
 from redraft.callbacks.checkpoint import SafetensorsCheckpoints
 from redraft.callbacks.progress import Progress
+from redraft.callbacks.signals import ExitOnSigterm
 from redraft.callbacks.writer import RecordWriter
 from redraft.datamodules.prompts import PromptsDataModule
 from redraft.errors import RedraftError
@@ -84,7 +85,7 @@ class Ranks:
         return Trainer(
             **self._layout,
             strategy=DDPStrategy(timeout=PATIENCE) if self._many else "auto",
-            callbacks=[Progress(label), *callbacks],
+            callbacks=[Progress(label), ExitOnSigterm(), *callbacks],
             use_distributed_sampler=False,
             enable_progress_bar=False,
             enable_model_summary=False,

@@ -21,6 +21,7 @@ from redraft.pipeline import Pipeline
 from redraft.planning.recipe import Recipe
 from redraft.planning.rollouts import Explorer, Rollouts
 from redraft.planning.store import Entry, RolloutStore
+from redraft.plugins import with_versions
 from redraft.tasks import Example
 
 # Raise it when the same settings would draw other openings or decode them differently.
@@ -39,9 +40,7 @@ class Collector:
         self.recipe: Recipe = parts.recipe
         self.fluency = None
         if not parts.task.is_graded:
-            self.fluency = GenerativePerplexity(parts.config["planner"]["fluency_model"]).to(
-                job.ranks.device
-            )
+            self.fluency = GenerativePerplexity(self.recipe.fluency_model).to(job.ranks.device)
 
     def reward(self, examples: Sequence[Example], texts: Sequence[str]) -> list[float]:
         if self.fluency is None:
@@ -67,7 +66,7 @@ class Collector:
             "version": ROLLOUTS_VERSION,
             "backbone": backbone.fingerprint,
             "dtype": backbone.precision(self.job.ranks.device.type),
-            "sampler": asdict(self.sampler),
+            "sampler": with_versions("sampler", asdict(self.sampler)),
             "pool": asdict(self.recipe.pool),
             "give_up_after": self.recipe.give_up_after,
             "reward": self.parts.task.grader_version

@@ -14,6 +14,8 @@ from redraft.jobs.parts import LazyBackbone
 from redraft.journal import Row
 from redraft.metrics import Judge, Summed
 from redraft.records import Record
+from redraft.runs import RunFolder
+from redraft.studies.results import Results, built_in_scorers
 
 # A version of a text: its key, its record's offset in samples.jsonl, and whether it is the draft.
 Version = tuple[str, int, bool]
@@ -50,6 +52,10 @@ class Scorers:
     @property
     def need_backbone(self) -> bool:
         return any(cls.needs_backbone for cls in self.classes.values())
+
+    def results(self, folder: RunFolder) -> Results:
+        """Scores from an earlier start, which had more metrics, stay in."""
+        return Results(folder, built_in_scorers(folder.manifest) | self.classes)
 
     def score(self, job: Job, backbone: LazyBackbone) -> None:
         """Score each distinct text once. Those that need the backbone go first, and then it is freed."""

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
@@ -12,6 +12,7 @@ from pydantic import NonNegativeInt
 from requests.utils import get_netrc_auth
 
 from redraft.config import Config
+from redraft.report.tables import columns
 from redraft.settings import settings
 
 _TABLE_COLUMNS = ["setting", "id", "prompt", "draft", "text", "reward"]
@@ -101,11 +102,17 @@ class Tracker:
             name + suffixes[part]: x for name, parts in metrics.items() for part, x in parts.items()
         }
         self.logger.log_metrics({name: value for name, value in flat.items() if value is not None})
-        if self.samples and isinstance(self.logger, WandbLogger):
-            data = [
-                [row.get(column) for column in _TABLE_COLUMNS] for row in islice(rows, self.samples)
-            ]
-            self.logger.log_table("samples", _TABLE_COLUMNS, data)
+        shown = islice(rows, self.samples)
+        self.log_table(
+            "samples", [{name: row.get(name) for name in _TABLE_COLUMNS} for row in shown]
+        )
+
+    def log_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows and isinstance(self.logger, WandbLogger):
+            names = columns(rows)
+            self.logger.log_table(
+                name, names, [[row.get(column) for column in names] for row in rows]
+            )
 
     def close(self, failed: bool) -> None:
         if self.logger is not None and self.is_first:

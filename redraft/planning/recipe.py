@@ -1,5 +1,6 @@
 """How a planner's training data is collected, and how it is learned."""
 
+from pathlib import Path
 from typing import Annotated
 
 import torch
@@ -16,13 +17,16 @@ class Recipe:
     """The options of the ``planner`` group.
 
     Attributes:
+        path: a trained planner to use.
         pool: the openings that are rolled out for each training prompt.
         give_up_after: roll out no more of a prompt whose first so many labels are equal.
         candidates: the size of the pool at inference.
         batch_size: openings in a step, over all ranks.
         centre: learn only how a prompt's openings differ, and not how hard the prompt is.
+        fluency_model: labels the answers of a task that has no reward.
     """
 
+    path: Path | None
     pool: Pool
     give_up_after: PositiveInt | None
     candidates: PositiveInt
@@ -33,6 +37,7 @@ class Recipe:
     epochs: PositiveInt
     centre: bool
     validation_share: Annotated[float, Field(gt=0, lt=1)]
+    fluency_model: str
 
     @property
     def inference_pool(self) -> Pool:

@@ -61,8 +61,8 @@ def metric_table(
     return list(rows.values())
 
 
-def to_csv(table: Table) -> str:
-    """An estimate fills three columns. Text that a spreadsheet would run gets an apostrophe."""
+def flattened(table: Table) -> list[dict[str, Any]]:
+    """With three columns for each estimate."""
     rows = []
     for row in table:
         flat: dict[str, Any] = {}
@@ -76,6 +76,12 @@ def to_csv(table: Table) -> str:
             else:
                 flat[name] = value
         rows.append(flat)
+    return rows
+
+
+def to_csv(table: Table) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+    rows = flattened(table)
 
     def inert(value: Any) -> Any:
         return (

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 from redraft.decoding.correct import Corrector
@@ -95,6 +95,10 @@ class Study(ABC):
 
     @abstractmethod
     def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings: ...
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the settings. What only steers the analysis may change between starts."""
+        return {name: value for name, value in asdict(self).items() if name != "quality"}
 
     def required_metrics(self) -> Sequence[str]:
         return ()

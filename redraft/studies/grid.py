@@ -1,4 +1,4 @@
-"""A grid of settings, and the trade between quality and fidelity across it."""
+"""A grid of settings, from the paper or from a user's YAML file."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -7,26 +7,20 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
-import numpy as np
 import yaml
 from pydantic import Field
 
 from redraft.errors import RedraftError
+from redraft.hashing import digest
 from redraft.settings import checked, settings
-from redraft.studies import pareto
-from redraft.studies.base import Findings, Row, Start, Study, chart, gain
+from redraft.studies import tradeoff
+from redraft.studies.base import Findings, Row, Start, Study
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 from redraft.tasks.files import read_text
 
 MAX_SETTINGS = 10_000
 _GROUPS = ("sampler", "correction")
-
-
-def r_squared(x: Sequence[float], y: Sequence[float]) -> float:
-    """The share of variance that a straight line explains. NaN if either side is constant."""
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return float(np.corrcoef(x, y)[0, 1] ** 2) if len(x) > 1 else np.nan
 
 
 @settings
@@ -98,117 +92,15 @@ class Grid(Study):
             )
         return found
 
+    def identity(self) -> dict[str, Any]:
+        return {"blocks": digest(self.combinations)}
+
     def required_metrics(self) -> Sequence[str]:
         return ("bleu",)
 
     def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings:
         quality, findings = self.quality_among(rows[0].estimates), Findings()
-        for name in dict.fromkeys(
-            [
-                f"final/{quality}",
-                "final/gen_ppl",
-                "final/self_ppl",
-                "final/self_accuracy",
-                "final/entropy",
-                "similarity",
-            ]
-        ):
-            if name in rows[0].estimates and all("steps" in row.labels for row in rows):
-                points = (
-                    (_trajectory(row), row.labels["steps"], row.estimates[name].value)
-                    for row in rows
-                )
-                findings.charts[f"{name.removeprefix('final/')} by steps"] = chart(
-                    "correction steps", name, points, log_x=True
-                )
-        if "similarity" in rows[0].estimates:
-            self._fidelity(rows, findings)
-        else:
-            findings.notes.append(
-                "Similarity was not measured, so BLEU / 100 stands in for it. Add it with metrics=text."
-            )
-        self._frontier(rows, quality, findings)
+        tradeoff.add_curves(findings, rows, quality)
+        tradeoff.add_fidelity(findings, rows)
+        tradeoff.add_frontier(findings, rows, quality, self.similarity_floor)
         return findings
-
-    def _fidelity(self, rows: Sequence[Row], findings: Findings) -> None:
-        selectors = {str(row.labels.get("selector", "all")): None for row in rows}
-        for x in ("bleu", "changed_tokens"):
-            if x in rows[0].estimates:
-                points = [
-                    (
-                        str(r.labels.get("selector", "all")),
-                        r.estimates[x].value,
-                        r.estimates["similarity"].value,
-                    )
-                    for r in rows
-                ]
-                findings.charts[f"similarity by {x}"] = chart(
-                    x, "similarity", points, dots=list(selectors)
-                )
-                for selector in dict.fromkeys([*selectors, "all"]) if x == "bleu" else ():
-                    _, xs, ys = zip(*(p for p in points if selector in ("all", p[0])), strict=True)
-                    findings.tables.setdefault("BLEU against similarity", []).append(
-                        {"selector": selector, "R²": r_squared(xs, ys)}
-                    )
-
-    def _frontier(self, rows: Sequence[Row], quality: str, findings: Findings) -> None:
-        gains = [
-            gain(r.estimates[f"draft/{quality}"], r.estimates[f"final/{quality}"], quality)
-            for r in rows
-        ]
-        fidelity = [
-            r.estimates["similarity"].value
-            if "similarity" in r.estimates
-            else r.estimates["bleu"].value / 100
-            for r in rows
-        ]
-        points = [(similar, better.value) for similar, better in zip(fidelity, gains, strict=True)]
-        path, knees = pareto.frontier(points), pareto.knees(points)
-        label = f"{quality} gain ({'points' if quality == 'accuracy' else '%'})"
-        findings.tables["Pareto frontier"] = [
-            {
-                **rows[i].labels,
-                "similarity": fidelity[i],
-                label: gains[i],
-                "knee": "yes" * (i in knees),
-            }
-            for i in path
-        ]
-        clouds = [
-            (str(row.labels.get("selector", "all")), *point)
-            for row, point in zip(rows, points, strict=True)
-        ]
-        marked = [
-            *(("frontier", *points[i]) for i in path),
-            *(("knees", *points[i]) for i in knees),
-        ]
-        dots = [*{name: None for name, _, _ in clouds}, "knees"]
-        findings.charts["Pareto frontier"] = chart("similarity", label, clouds + marked, dots=dots)
-        if knees:
-            findings.notes.append(
-                f"Preferred knee: {_arguments(rows[max(knees, key=lambda i: points[i][1])])}"
-            )
-        best = pareto.recommend(points, self.similarity_floor)
-        if best is None or points[best][1] <= 0:
-            findings.notes.append(
-                f"No setting improves {quality} and keeps similarity at {self.similarity_floor} or more."
-            )
-        else:
-            findings.notes.append(
-                f"Recommended for a similarity of {self.similarity_floor} or more: {_arguments(rows[best])} "
-                f"(similarity {points[best][0]:.3f}, {label} {points[best][1]:.1f})"
-            )
-
-
-def _trajectory(row: Row) -> str:
-    return " ".join(
-        f"{name}={value}" for name, value in row.labels.items() if name != "steps"
-    ).replace("selector=", "")
-
-
-def _arguments(row: Row) -> str:
-    """A row's settings, as they are typed."""
-    return " ".join(
-        f"{name if '.' in name else 'correction.' + name}={value}"
-        for name, value in row.labels.items()
-    )

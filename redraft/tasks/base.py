@@ -1,7 +1,5 @@
 """A task is examples with stable ids, and a reward in [0, 1] for an answer."""
 
-import hashlib
-import inspect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +13,7 @@ from pydantic import PositiveInt
 
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
-from redraft.plugins import resolve
+from redraft.plugins import resolve, version
 from redraft.settings import settings
 from redraft.tasks import template
 from redraft.tasks.delimited import EMPTY_CELL
@@ -96,9 +94,7 @@ class Task:
         """Changes whenever the same answer could get another reward."""
         if self.reward is None:
             return f"{type(self).__name__} {GRADERS_VERSION}"
-        function = resolve("task.reward", self.reward, {})
-        code = Path(inspect.getfile(inspect.getmodule(function) or function)).read_bytes()
-        return f"{self.reward} {hashlib.blake2b(code, digest_size=8).hexdigest()}"
+        return version("task.reward", self.reward)
 
     def examples(self, split: Split = "test") -> list[Example]:
         """The checked examples of a split, in input order."""
