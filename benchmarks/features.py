@@ -67,7 +67,10 @@ def gidd(root: Path) -> Iterator[Row]:
         pipeline.generate(steps=1)
         for count in BATCHES if size == "small" or ON_GPU else BATCHES[:1]:
             timed = partial(_timed, texts=count, pipeline=pipeline, shape=shape)
-            options = f"task.limit={count} sampler=ancestral sampler.steps={steps} correction=none metrics=none"
+            options = (
+                f"task.limit={count} sampler=ancestral sampler.steps={steps} correction=none "
+                "metrics=none"
+            )
             yield timed(
                 f"GIDD-{size}, {steps} denoising steps",
                 action=partial(pipeline.generate, [""] * count),
@@ -83,7 +86,10 @@ def gidd(root: Path) -> Iterator[Row]:
                 action=action,
                 options=f"{given} correction.steps={rounds} metrics=none",
             )
-            options = f"{given} correction=none {ONLY} metrics.gen_ppl=null metrics.similarity=null metrics.self_ppl.points={rounds}"
+            options = (
+                f"{given} correction=none {ONLY} metrics.gen_ppl=null metrics.similarity=null "
+                f"metrics.self_ppl.points={rounds}"
+            )
             yield timed(
                 f"GIDD-{size}, self-PPL at {rounds} times",
                 action=partial(SelfPerplexity(backbone, rounds), texts),

@@ -36,7 +36,8 @@ def savings(root: Path) -> Iterator[Row]:
         for seed in range(3):
             folder = root / f"savings-{number}-{seed}"
             command(
-                f"train {options} seed={seed} task.limit=1000 task.train_limit=1000 logger=none run_dir={folder}"
+                f"train {options} seed={seed} task.limit=1000 task.train_limit=1000 logger=none "
+                f"run_dir={folder}"
             )
             accuracies.append(
                 json.loads((folder / "metrics.json").read_text())["test/planner"]["value"]

@@ -49,7 +49,10 @@ def grid(root: Path) -> Iterator[Row]:
 def ranks(root: Path) -> Iterator[Row]:
     for count in (2, 8000):
         for devices in (1, 2):
-            line = f"evaluate logger=none metrics=none trainer=cpu_ddp trainer.devices={devices} task.limit={count}"
+            line = (
+                f"evaluate logger=none metrics=none trainer=cpu_ddp trainer.devices={devices} "
+                f"task.limit={count}"
+            )
             yield {
                 "work": f"{devices} rank(s) of one thread",
                 "texts": count,
@@ -58,7 +61,10 @@ def ranks(root: Path) -> Iterator[Row]:
 
 
 def scale(root: Path) -> Iterator[Row]:
-    cheap = "sampler.steps=1 correction.steps=1 metrics.self_ppl=null metrics.self_accuracy=null logger=none"
+    cheap = (
+        "sampler.steps=1 correction.steps=1 metrics.self_ppl=null metrics.self_accuracy=null "
+        "logger=none"
+    )
     for count in (1000, 10_000, 100_000):
         run = command(f"evaluate {cheap} task.limit={count}")
         yield {

@@ -46,7 +46,7 @@ class Progress(Callback):
     def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
         self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
 
-    def on_predict_end(self, *_: Any) -> None:
+    def on_predict_end(self, *_: Any, **__: Any) -> None:
         if not self.bar.disable and self.bar.format_dict["elapsed"] > _WORTH_A_LINE:
             self.bar.delay = 0
         else:

@@ -8,9 +8,9 @@ from lightning import Callback
 
 
 class ExitOnSigterm(Callback):
-    """Lightning traps the signal, and its prediction loop never looks. All work so far is stored."""
+    """Lightning traps it, and its prediction loop never looks. Finished work is on disk."""
 
-    def on_predict_start(self, *_: Any) -> None:
+    def on_predict_start(self, *_: Any, **__: Any) -> None:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
 

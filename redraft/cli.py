@@ -91,7 +91,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def main(command: str | None = None) -> None:
-    """Run the command line. ``sys.argv`` is left alone, since Lightning starts each rank with it."""
+    """Run the command line. ``sys.argv`` stays as it is: Lightning starts each rank with it."""
     arguments = _parser().parse_args([command, *sys.argv[1:]] if command else sys.argv[1:])
     _silence_libraries()
     try:

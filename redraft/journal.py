@@ -70,7 +70,7 @@ class Journal:
         return {key for key, _, _ in self._stored()}
 
     def merge(self, keys: Iterable[str]) -> None:
-        """Write ``path`` with exactly these rows in this order. A gap or a duplicate is an error."""
+        """Write ``path`` with just these rows, in order. A gap or a duplicate is an error."""
         places: dict[str, tuple[Path, int]] = {}
         for key, path, offset in self._stored():
             if key in places:

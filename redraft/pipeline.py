@@ -114,7 +114,7 @@ class Pipeline:
         corrector: Corrector,
         snapshots: Iterable[int] = (),
     ) -> dict[int, list[Record]]:
-        """The corrected records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
+        """The records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
         passages = [self._passage(e, draft) for e, draft in zip(examples, drafts, strict=True)]
         budgets = sorted({corrector.steps, *snapshots})
         tokens = {budget: [list(passage.tokens) for passage in passages] for budget in budgets}
@@ -170,8 +170,8 @@ def uncorrected(
     example: Example, text: str, tokens: list[int] | None = None, **more: Any
 ) -> Record:
     """The record of a draft that correction has not touched."""
-    given = {"id": example.id, "prompt": example.prompt, "prefill": example.prefill or None}
-    return Record(draft=text, text=text, draft_tokens=tokens, tokens=tokens, **given | more)
+    more |= {"id": example.id, "prompt": example.prompt, "prefill": example.prefill or None}
+    return Record(draft=text, text=text, draft_tokens=tokens, tokens=tokens, **more)
 
 
 def _examples(texts: Iterable[str], role: str) -> list[Example]:

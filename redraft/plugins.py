@@ -31,7 +31,7 @@ def resolve(option: str, name: Any, built_in: Mapping[str, Any]) -> Any:
 
 
 def version(option: str, name: Any) -> Any:
-    """A built-in's name, or an import path with a hash of its module, which changes with any edit."""
+    """A built-in's name, or an import path with a hash of its module."""
     if not isinstance(name, str) or name.isidentifier():
         return name
     resolve(option, name, {})

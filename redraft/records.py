@@ -1,6 +1,6 @@
 """One example's result: a row of ``samples.jsonl``."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from redraft.hashing import digest
@@ -44,8 +44,7 @@ class Record:
 
     def as_draft(self) -> "Record":
         """The record as it would be with no correction."""
-        undone = {"text": self.draft, "tokens": self.draft_tokens, "reward": self.draft_reward}
-        return Record(**vars(self) | undone)
+        return replace(self, text=self.draft, tokens=self.draft_tokens, reward=self.draft_reward)
 
     @property
     def draft_key(self) -> str:

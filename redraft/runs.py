@@ -82,7 +82,8 @@ class RunFolder:
                 new = {**old, "scorers": scored | new["scorers"]}
         elif taken := [name for name in _OUTPUTS + _OUTPUT_FOLDERS if (self.path / name).exists()]:
             raise RedraftError(
-                f"{self.path} is not a run folder, and has a {taken[0]} of its own. Choose another run_dir."
+                f"{self.path} is not a run folder, and has a {taken[0]} of its own. Choose "
+                "another run_dir."
             )
         packages = {"redraft": __version__, "python": platform.python_version()}
         packages |= {name: version(name) for name in _PACKAGES}

@@ -53,7 +53,8 @@ def test_repair_mends_a_users_file(capsys):
     Path("my notes, (1).txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
     folder = run(
         "evaluate",
-        f"experiment=repair 'task.path=my notes, (1).txt' metrics.gen_ppl.model={GPT2} metrics.self_ppl.points=2",
+        f"experiment=repair 'task.path=my notes, (1).txt' metrics.gen_ppl.model={GPT2} "
+        "metrics.self_ppl.points=2",
     )
     mended = (folder / "corrected.txt").read_text().splitlines()
     assert mended == [lines[0].replace("Senate", "and"), *lines[1:]]
@@ -73,7 +74,8 @@ def test_grading_loads_no_model(monkeypatch):
     result = values(
         run(
             "evaluate",
-            f"backbone=llada task=sudoku task.path={write_jsonl('a.jsonl', rows)} correction=none metrics=none",
+            f"backbone=llada task=sudoku task.path={write_jsonl('a.jsonl', rows)} "
+            "correction=none metrics=none",
         )
     )
     assert (result["final/accuracy"], result["final/solved"], result["forwards"]) == (0.75, 0.5, 0)
@@ -245,7 +247,8 @@ def test_a_users_own_order_and_selector_are_named_in_the_config(monkeypatch):
     monkeypatch.syspath_prepend(".")
     code = Path("own_rules.py")
     code.write_text(
-        "from redraft.decoding.orders import Order as Left\ndef never(p, k, alpha):\n    return p.nll < 0\n"
+        "from redraft.decoding.orders import Order as Left\ndef never(p, k, alpha):\n    return "
+        "p.nll < 0\n"
     )
     options = f"{QUICK} sampler.order=own_rules.Left correction.selector=own_rules.never"
     rows = samples(run("evaluate", options))

@@ -14,7 +14,10 @@ from redraft import RedraftError, hub
 from redraft.metrics import Judge
 from redraft.metrics.judge import ASPECTS
 
-OFFLINE = "task=text task.path=a.txt correction=none metrics=judge metrics.gen_ppl=null metrics.similarity=null"
+OFFLINE = (
+    "task=text task.path=a.txt correction=none metrics=judge metrics.gen_ppl=null "
+    "metrics.similarity=null"
+)
 
 
 def verdict(score):

@@ -91,7 +91,10 @@ def test_gen_ppl_reads_a_long_text_to_its_end(gen_ppl, monkeypatch):
 
 
 def test_fluency_does_not_pay_for_loops_or_stubs(gen_ppl):
-    prose = "The council met on Tuesday to discuss the new bridge, which is expected to open next spring."
+    prose = (
+        "The council met on Tuesday to discuss the new bridge, which is expected to open next "
+        "spring."
+    )
     good, *bad = fluency(
         gen_ppl, [prose, "I think so. " * 12, "The", "", " ".join(reversed(prose.split()))]
     )

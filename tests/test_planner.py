@@ -154,11 +154,17 @@ def test_the_papers_presets_run_end_to_end(backbone, task):
         if task in ("gsm8k", "math")
         else "task.limit=2"
     )
-    common = f"experiment={backbone}_{task} backbone.path={GOLDEN / backbone} {data} sampler.length=16 sampler.steps=3"
+    common = (
+        f"experiment={backbone}_{task} backbone.path={GOLDEN / backbone} {data} "
+        "sampler.length=16 sampler.steps=3"
+    )
     trained = run(
         "train", f"{common} planner=paper planner.epochs=1 planner.pool.size=3 planner.candidates=3"
     )
-    both = f"planner=paper planner.path={trained} sampler.eos_anneal=3 correction.steps=1 correction.groups=2"
+    both = (
+        f"planner=paper planner.path={trained} sampler.eos_anneal=3 correction.steps=1 "
+        "correction.groups=2"
+    )
     rows = samples(run("evaluate", f"{common} {both} run_dir=used metrics=none"))
     assert all(
         row["forwards"] == 3 + 2 and 0 <= row["reward"] <= 1 and len(row["tokens"]) == 16
@@ -174,7 +180,10 @@ def test_a_users_own_task_and_reward(monkeypatch):
     Path("rows.csv").write_text(
         "Chain,Digit\n" + "".join(f"{n} +1 +2,{(n + 3) % 10}\n" for n in range(10))
     )
-    options = "task=text task.path=rows.csv 'task.prompt={chain} ?' task.reward=own_rewards.ends_well planner.epochs=1"
+    options = (
+        "task=text task.path=rows.csv 'task.prompt={chain} ?' task.reward=own_rewards.ends_well "
+        "planner.epochs=1"
+    )
     assert values(run("train", options))["test/oracle"] == 1
     Path("own_rewards.py").write_text("def ends_well(text, row):\n    return 0\n")
     with pytest.raises(RedraftError, match=r"task\.reward"):
@@ -187,7 +196,8 @@ def test_open_text_is_labelled_by_fluency_on_gidd():
     )
     trained = run(
         "train",
-        f"{options} planner.fluency_model={GPT2} planner.pool.size=3 planner.candidates=3 planner.epochs=1",
+        f"{options} planner.fluency_model={GPT2} planner.pool.size=3 planner.candidates=3 "
+        "planner.epochs=1",
     )
     assert 0 < values(trained)["test/planner"] < 0.5
     assert json.loads((trained / "planner" / "planner.json").read_text())["length"] == 24
@@ -195,9 +205,7 @@ def test_open_text_is_labelled_by_fluency_on_gidd():
 
 def test_a_backbone_trains_on_a_users_text():
     Path("corpus.txt").write_text("the cat sat on the mat\nthe dog lay on the rug\n" * 30)
-    small = (
-        "model.width=32 model.layers=1 model.length=8 model.steps=260 batch_size=16 model.lr=0.02"
-    )
+    small = "model.width=32 model.layers=2 model.length=8 model.steps=400 batch_size=32"
     folder = run("train", f"experiment=backbone task.path=corpus.txt {small}") / "backbone"
     pipeline = Pipeline.from_pretrained(shutil.move(folder, "moved"))
     assert pipeline.generate(order="left_to_right")[0].text in (

@@ -32,8 +32,9 @@ def test_any_count_of_examples_on_any_count_of_ranks(ranks):
         "from redraft.config import compose\n"
         "from redraft.jobs.evaluate import run\n"
         "for size in (1, 5, 7):\n"
-        f"    options = f'{SCORED} task.limit={{size}} run_dir=size{{size}} logger=none batch_size=2'\n"
-        f"    run(compose('evaluate', [*options.split(), 'trainer=cpu_ddp', 'trainer.devices={ranks}']))\n"
+        f"    options = f'{SCORED} task.limit={{size}} run_dir=size{{size}} batch_size=2'\n"
+        f"    options += ' logger=none trainer=cpu_ddp trainer.devices={ranks}'\n"
+        "    run(compose('evaluate', options.split()))\n"
     )
     shell([sys.executable, "sizes.py"])
     for size in (1, 5, 7):

@@ -62,7 +62,10 @@ def test_a_browser_shows_one_page_of_samples_as_text(tmp_path):
     page = (
         run("evaluate", f"task=text task.path={path} correction=none metrics=none") / "report.html"
     )
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    flags = (
+        "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
+        "--disable-component-update --disable-sync"
+    )
     sandbox = ["--no-sandbox"] * (os.geteuid() == 0)
     dom = shell(
         [

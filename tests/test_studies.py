@@ -104,14 +104,20 @@ def test_a_wrong_grid_is_named(grid, message):
 
 @pytest.mark.parametrize("backbone", ["gidd", "llada"])
 def test_allocation_stays_within_its_budget(backbone):
-    options = f"backbone.path={GOLDEN / backbone} task=text task.limit=2 sampler.length=16 metrics.self_ppl.points=1"
+    options = (
+        f"backbone.path={GOLDEN / backbone} task=text task.limit=2 sampler.length=16 "
+        "metrics.self_ppl.points=1"
+    )
     folder = run("study", f"study=allocation {options} study.budgets=[16] study.shares=[0.25]")
     split, whole = (row["forwards"] for row in findings(folder)["tables"]["Allocation"])
     assert 4 + 6 < split <= whole == 16
 
 
 def test_the_main_table_trains_its_planners_and_shows_every_baseline():
-    options = "task.limit=40 task.train_limit=100 sampler.steps=8 study.budgets=[8] study.pool_sizes=[1] planner.epochs=6"
+    options = (
+        "task.limit=40 task.train_limit=100 sampler.steps=8 study.budgets=[8] "
+        "study.pool_sizes=[1] planner.epochs=6"
+    )
     tables = findings(run("study", f"study=main_table {options}"))["tables"]
     scores = {row["method"]: row["8"]["value"] for row in tables["accuracy by steps"]}
     assert {

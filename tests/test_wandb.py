@@ -95,7 +95,10 @@ def test_with_no_login_it_runs_offline_and_says_so_once(tmp_path):
 @pytest.mark.parametrize("table", [0, 5])
 def test_texts_reach_wandb_only_on_request(table):
     Path("a.jsonl").write_text(json.dumps({"draft": PRIVATE, "prompt": "p"}))
-    options = f"task=text task.path=a.jsonl 'task.prompt={PRIVATE} {{prompt}}' correction=none metrics=none"
+    options = (
+        f"task=text task.path=a.jsonl 'task.prompt={PRIVATE} {{prompt}}' correction=none "
+        "metrics=none"
+    )
     folder = run("evaluate", f"{options} logger=wandb logger.samples={table}") / "wandb"
     files = [path for path in folder.rglob("*") if path.is_file()]
     assert files and any(PRIVATE.encode() in path.read_bytes() for path in files) == bool(table)

@@ -99,7 +99,7 @@ class Backbone(ABC):
         return self.head(hidden)
 
     def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        """Float32 logits for ``[N, D]`` rows, with the mask ruled out, a bounded chunk at a time."""
+        """Float32 logits for ``[N, D]`` rows, with the mask ruled out, in bounded chunks."""
         rows = max(1, HEAD_CHUNK["cpu" if hidden.is_cpu else "cuda"] // self.noise.vocab_size)
         chunks = -(-len(hidden) // rows)
         for index in range(chunks):

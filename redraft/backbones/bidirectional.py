@@ -18,7 +18,8 @@ def require(folder: Path, config: dict[str, Any], supported: dict[str, Any]) -> 
     for name, value in supported.items():
         if (config.get(name, value) or None) != (value or None):
             raise RedraftError(
-                f"{folder / 'config.json'}: {name}={config[name]!r} is not supported, only {value!r}."
+                f"{folder / 'config.json'}: {name}={config[name]!r} is not supported, only "
+                f"{value!r}."
             )
 
 

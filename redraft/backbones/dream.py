@@ -35,7 +35,8 @@ def qwen_config(config: dict[str, Any]) -> Qwen2Config:
     """The Qwen2 that a Dream ``config.json`` describes."""
     fields = {name: config[name] for name in _SHARED_FIELDS}
     fields["rope_parameters"] = {"rope_type": "default", "rope_theta": config["rope_theta"]}
-    return Qwen2Config(**fields | {"use_cache": False, "is_causal": False})
+    fields.update(use_cache=False, is_causal=False)
+    return Qwen2Config(**fields)
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Dream:

@@ -49,7 +49,7 @@ class Corrector(Reviewer):
     ) -> Iterator[tuple[Tensor, Tensor]]:
         """Yield the ``[B, L]`` tokens and the ``[B]`` forwards spent so far, after every round.
 
-        A row leaves the batch once no candidate differs from it, and the last to leave ends the run.
+        A row leaves the batch once no candidate differs from it. The last to leave ends the run.
         """
         select = resolve("correction.selector", self.selector, SELECTORS)
         rows, forwards = rows_with(editable), torch.zeros_like(frame.start)

@@ -59,7 +59,8 @@ class Frame:
             if length > (fits := room(backbone, len(prompt))):
                 advice = f"Set sampler.length to {fits} or less" if fits > 0 else "Shorten it"
                 raise RedraftError(
-                    f"Example {id_}: its prompt ({len(prompt)} tokens) and window ({length}) exceed "
+                    f"Example {id_}: its prompt ({len(prompt)} tokens) and window ({length}) "
+                    "exceed "
                     f"the {backbone.max_length} positions of the backbone. {advice}, or choose "
                     "another backbone."
                 )
@@ -122,8 +123,9 @@ class Frame:
             states = self.backbone.hidden_cached(tokens, self.attention, at, self.cache)
         broken = ~states.sum((1, 2), dtype=torch.float32).isfinite()
         if broken.any():
+            id_ = self.ids[int(self.rows[broken][0])]
             raise RedraftError(
-                f"The backbone gave NaN or infinity on example {self.ids[self.rows[broken][0]]}. "
+                f"The backbone gave NaN or infinity on example {id_}. "
                 "Check its weights, or try backbone.dtype=float32."
             )
         if self.backbone.fixed_length:

@@ -40,7 +40,7 @@ class Reviewer:
     def review(
         self, frame: Frame, tokens: Tensor, wanted: Tensor
     ) -> tuple[Iterator[tuple[slice, Tensor]], Tensor]:
-        """Chunks of logits for the ``wanted`` positions of ``[B, L]``, and ``[B]`` forwards spent."""
+        """Chunks of logits for the ``wanted`` positions of ``[B, L]``, and ``[B]`` forwards."""
         backbone = frame.backbone
         if not self.probes(backbone.noise):
             hidden = frame.hidden(tokens, ALMOST_CLEAN, wanted)

@@ -27,7 +27,7 @@ ARITHMETIC_DEFAULTS = Defaults(length=24, steps=5, eos_anneal=3.0)
 
 @settings
 class Model:
-    """The options under ``model``. ``vocab_size`` is for a text file; arithmetic has its own words."""
+    """The options under ``model``. ``vocab_size`` applies to a text file alone."""
 
     width: PositiveInt
     layers: PositiveInt

@@ -97,7 +97,8 @@ def run(config: Config) -> None:
     parts = Parts(config)
     if parts.recipe is None or parts.recipe.path is not None:
         raise RedraftError(
-            "Training makes a new planner. Give planner=default or planner=paper, and no planner.path."
+            "Training makes a new planner. Give planner=default or planner=paper, and no "
+            "planner.path."
         )
     sampler, (training, testing) = parts.unmask(), parts.task.train_and_test()
     manifest = parts.manifest(testing)

@@ -76,7 +76,7 @@ class Collector:
         }
 
     def collect(self, examples: Sequence[Example]) -> list[Entry]:
-        """The examples' entries. A job that finds another collecting waits, and then reuses its work."""
+        """The examples' entries. If another job is collecting, wait and reuse its work."""
         job, recipe, settings = self.job, self.recipe, self._label_settings()
         store = RolloutStore(
             job.options.cache_dir.expanduser() / "rollouts" / digest(settings)[:16]
@@ -109,7 +109,8 @@ class Collector:
             items = job.ranks.on_first(unfinished)
             if len(items) < len(examples):
                 job.say(
-                    f"Reusing the cached rollouts of {len(examples) - len(items):,} prompts in {store.path}."
+                    f"Reusing the cached rollouts of {len(examples) - len(items):,} prompts in "
+                    f"{store.path}."
                 )
             at_once = min(recipe.give_up_after or recipe.pool.size, recipe.pool.size)
             job.ranks.predict(

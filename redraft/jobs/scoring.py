@@ -58,7 +58,7 @@ class Scorers:
         return Results(folder, built_in_scorers(folder.manifest) | self.classes)
 
     def score(self, job: Job, backbone: LazyBackbone) -> None:
-        """Score each distinct text once. Those that need the backbone go first, and then it is freed."""
+        """Score each distinct text once. The backbone scores first, and is then freed."""
         versions = job.ranks.on_first(partial(_versions, job)) if self.classes else []
         for name in sorted(self.classes, key=lambda name: not self.classes[name].needs_backbone):
             if not self.classes[name].needs_backbone:

@@ -139,7 +139,7 @@ class JudgeClient:
             return "failed"
 
     def _would_be_cut(self, prompt: str) -> bool:
-        """Ollama cuts a long prompt and says nothing. Then padding it adds no tokens to its count."""
+        """Ollama cuts a long prompt and says nothing. Padding then adds nothing to its count."""
         padded = prompt + " a" * self.max_tokens
         usages = [self._ask(text, max_tokens=1).usage for text in (prompt, padded)]
         return (

@@ -50,7 +50,8 @@ class Planner(Order):
             )
         if length not in (None, self.network.length):
             raise RedraftError(
-                f"This planner was trained on a window of sampler.length={self.network.length}, not {length}."
+                f"This planner was trained on a window of sampler.length={self.network.length}, "
+                f"not {length}."
             )
 
     def choose(self, view: View) -> Tensor:

@@ -64,7 +64,7 @@ class Explorer:
         return positions_of(order.choose(self.view), self.view.step.reveals)
 
     def labels(self, openings: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """``[B, C]`` rewards for ``[B, C, K]`` openings; NaN for prompts that are not ``wanted``."""
+        """``[B, C]`` rewards for ``[B, C, K]`` openings; NaN for prompts not ``wanted``."""
         labels = torch.full(openings.shape[:2], torch.nan, device=openings.device)
         rows = torch.arange(len(openings), device=openings.device)
         rows = rows if wanted is None else rows[wanted]
@@ -117,7 +117,7 @@ class Explorer:
         )
 
     def compare(self, planner: Order, pool: Pool) -> dict[str, Tensor]:
-        """``[B]`` rewards of the arms that a planner is tested against. Only their opening differs."""
+        """``[B]`` rewards of a planner and its baselines, which differ in the opening alone."""
         arms = {"confidence": self.view.order, "random_opening": Random(), "planner": planner}
         labels = self.labels(torch.stack([self.opening_of(order) for order in arms.values()], 1))
         best = labels.amax(1)

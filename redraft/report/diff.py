@@ -14,9 +14,10 @@ def word_diff(before: str, after: str) -> list[list[str]]:
     old, new = _PIECES.findall(before), _PIECES.findall(after)
     runs: list[list[str]] = []
     # The hint makes the time grow with the number of edits, and not with the square of the length.
-    for tag, a, b, c, d in Levenshtein.opcodes(old, new, score_hint=64):
-        removed, added = "".join(old[a:b]), "".join(new[c:d])
-        if tag == "equal":
+    for edit in Levenshtein.opcodes(old, new, score_hint=64):
+        removed = "".join(old[edit.src_start : edit.src_end])
+        added = "".join(new[edit.dest_start : edit.dest_end])
+        if edit.tag == "equal":
             runs.append([removed])
         elif runs and len(runs[-1]) == 2:
             runs[-1] = [runs[-1][0] + removed, runs[-1][1] + added]

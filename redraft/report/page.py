@@ -69,7 +69,8 @@ def write_report(folder: RunFolder, path: Path | None = None) -> Path:
     samples = _samples(folder, count, settings) if count else []
     if len(samples) < count * settings:
         findings["notes"].append(
-            f"This page shows {len(samples):,} of {count * settings:,} samples. All are in samples.jsonl."
+            f"This page shows {len(samples):,} of {count * settings:,} samples. All are in "
+            "samples.jsonl."
         )
     details = {
         name: (folder.path / name).read_text("utf-8") for name in ("config.yaml", "manifest.json")

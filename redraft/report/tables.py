@@ -91,7 +91,6 @@ def to_csv(table: Table) -> str:
         )
 
     names, text = columns(rows), io.StringIO()
-    csv.writer(text).writerows(
-        map(inert, line) for line in [names, *([r.get(n) for n in names] for r in rows)]
-    )
+    lines: list[Sequence[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
+    csv.writer(text).writerows(map(inert, line) for line in lines)
     return text.getvalue()

@@ -62,7 +62,8 @@ class Allocation(Study):
                 (key for key in gains if key[0] == budget), key=lambda key: gains[key].value
             )
             notes.append(
-                f"At {budget} forwards the best share is r={best}: {label} {gains[budget, best].value:.1f}."
+                f"At {budget} forwards the best share is r={best}: {label} "
+                f"{gains[budget, best].value:.1f}."
             )
         points = ((f"{budget} forwards", r, score) for (budget, r), score in scores.items())
         return Findings(

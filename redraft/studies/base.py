@@ -83,7 +83,7 @@ def chart(
 
 @settings
 class Study(ABC):
-    """``quality`` names the metric to judge by. None is the first of ``QUALITIES`` that is measured."""
+    """``quality`` is the metric to judge by. None is the first measured one of ``QUALITIES``."""
 
     quality: str | None = None
 
@@ -104,13 +104,14 @@ class Study(ABC):
         return ()
 
     def quality_among(self, measured: Iterable[str]) -> str:
-        """The quality metric. It raises if that, or another that the study needs, is not measured."""
+        """The quality metric. Raises if a metric that the study needs is not measured."""
         names = {name.removeprefix("final/") for name in measured}
         quality = self.quality or next((name for name in QUALITIES if name in names), QUALITIES[2])
         for name in (quality, *self.required_metrics()):
             if name not in names:
                 raise RedraftError(
-                    f"This study needs the metric '{name}'. Choose another task, metrics or study.quality."
+                    f"This study needs the metric '{name}'. Choose another task, metrics or "
+                    "study.quality."
                 )
         return quality
 

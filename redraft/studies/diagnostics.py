@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from redraft.decoding.orders import Random
+from redraft.decoding.unmask import Unmask
 from redraft.metrics.intervals import Array, Estimate, bootstrap, mean_of
 from redraft.settings import settings
 from redraft.studies import traces
@@ -44,7 +45,7 @@ class Diagnostics(Study):
     def settings(self, start: Start) -> list[Setting]:
         plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, temperature=0.0)
         steps, warm = len(plain.plan()), replace(plain, temperature=TOKEN_TEMPERATURE)
-        arms = [
+        arms: list[tuple[str, str, int | None, Unmask]] = [
             ("trace", "top-1", None, plain),
             ("trace", "top-1 +EOS", None, replace(plain, eos_anneal=self.eos_anneal)),
             ("trace", "random order", None, replace(plain, order="random")),

@@ -60,7 +60,7 @@ class Grid(Study):
                 f"{self.path} is not valid YAML: {' '.join(str(error).split())}"
             ) from error
         for block in blocks if isinstance(blocks, list) else [blocks]:
-            flat = {}
+            flat: dict[str, Any] = {}
             for name, value in block.items() if isinstance(block, Mapping) else [(block, None)]:
                 flat |= (
                     {f"{name}.{k}": v for k, v in value.items()}
@@ -70,7 +70,8 @@ class Grid(Study):
             for name in flat:
                 if "." not in str(name) or str(name).partition(".")[0] not in _GROUPS:
                     raise RedraftError(
-                        f"{self.path or 'study.blocks'}: '{name}' is not sampler.NAME or correction.NAME."
+                        f"{self.path or 'study.blocks'}: '{name}' is not sampler.NAME or "
+                        "correction.NAME."
                     )
             yield flat
 

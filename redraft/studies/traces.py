@@ -30,6 +30,6 @@ def is_end(tokens: Steps, end_ids: Collection[int]) -> Array:
 
 
 def pass_at_k(right: NDArray[np.bool_], k: int) -> Array:
-    """``[N]``, the chance that k of ``[draws, N]`` attempts hold a right one (Chen et al., 2021)."""
+    """``[N]``, the chance that k of ``[draws, N]`` attempts hold a right one, without bias."""
     draws = len(right)
     return np.array([1 - comb(draws - int(wins), k) / comb(draws, k) for wins in right.sum(0)])

@@ -31,7 +31,7 @@ class Task:
     """Reads examples from ``path``, or from the task's own source where there is no file.
 
     Attributes:
-        train_path, train_limit: the same as ``path`` and ``limit``, for a planner's training prompts.
+        train_path, train_limit: ``path`` and ``limit`` for a planner's training prompts.
         prompt, prompt_file: a template in place of the task's, with ``{column}`` slots.
         reward: a function ``(text, row) -> float``, or its import path, in place of the task's.
         seed: for generated problems. The run's seed leaves them alone.
@@ -107,7 +107,7 @@ class Task:
         return self._build(islice(self.read(path.expanduser()), limit))
 
     def train_and_test(self) -> tuple[list[Example], list[Example]]:
-        """Both splits, with no prompt in common. A lone ``path`` gives a fifth of its prompts to testing."""
+        """Both splits, with no prompt in common. Of a lone ``path``, a fifth is for testing."""
         if self.path is not None and self.train_path is None:
             every = self.examples()
             groups = sorted({e.prompt or e.key for e in every}, key=seed_from)
@@ -172,7 +172,8 @@ class Task:
         if draft is EMPTY_CELL and prompt:
             if self.is_graded:
                 raise ValueError(
-                    "the 'draft' cell is empty, which could mean an empty answer or one to generate. "
+                    "the 'draft' cell is empty, which could mean an empty answer or one to "
+                    "generate. "
                     "Fill it in, or use JSONL, where an empty draft and no draft differ"
                 )
             return None

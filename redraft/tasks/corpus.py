@@ -20,7 +20,7 @@ Pair = tuple[list[int], list[int]]
 
 @dataclass(frozen=True)
 class Corpus:
-    """``draw(rng, held_out)`` gives the ids of a prompt and of at most ``length`` tokens after it."""
+    """``draw(rng, held_out)`` gives the ids of a prompt, and at most ``length`` more."""
 
     codec: Codec
     draw: Callable[[random.Random, bool], Pair]

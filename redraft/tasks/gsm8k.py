@@ -12,7 +12,8 @@ from redraft.tasks.sources import hub_file
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40}"
 _NUMBER = re.compile(
-    rf"(?P<minus>(?<![\w)])-)?(?:(?P<whole>\d{{1,9}}) (?=\d+/\d))?(?P<top>{_DIGITS})(?:/(?P<bottom>{_DIGITS}))?"
+    rf"(?P<minus>(?<![\w)])-)?(?:(?P<whole>\d{{1,9}}) (?=\d+/\d))?"
+    rf"(?P<top>{_DIGITS})(?:/(?P<bottom>{_DIGITS}))?"
 )
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|\\ )\s?(?=\d{3})")

@@ -72,7 +72,8 @@ class Sudoku(Task):
     columns: ClassVar = {"puzzle": (), "solution": ()}
     default_prompt = (
         "Complete a 4x4 Sudoku. It is written as 16 digits, row by row, with 0 for an empty cell. "
-        f"Every row, column and 2x2 box must hold 1, 2, 3 and 4. {answers.FORMAT}, as 16 digits.\n\n"
+        f"Every row, column and 2x2 box must hold 1, 2, 3 and 4. {answers.FORMAT}, as 16 "
+        "digits.\n\n"
         f"Puzzle: {_EXAMPLE_PUZZLE}\n<reasoning>\nThe rows are 1030, 0402, 2040 and 0301. "
         "Row 1 lacks 2 and 4, and column 2 has a 4, so it is 1234. "
         "Row 2 lacks 1 and 3, and column 1 has a 1, so it is 3412. "
