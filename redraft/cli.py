@@ -1,6 +1,7 @@
 """The ``redraft`` command. It imports nothing heavy until a job starts."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -94,6 +95,8 @@ def main(command: str | None = None) -> None:
     """Run the command line. ``sys.argv`` stays as it is: Lightning starts each rank with it."""
     arguments = _parser().parse_args([command, *sys.argv[1:]] if command else sys.argv[1:])
     _silence_libraries()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         _run(arguments)
     except (RedraftError, OSError) as error:

@@ -26,6 +26,7 @@ def examples(name, content, task=Gsm8k, **options):
     ("name", "content"),
     [
         ("a.csv", CSV),
+        ("a.csv", CSV.replace(",7\n", ",7E+00\n").replace(",2\n", ",$2.00\n")),
         ("a.CSV", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("a.csv", CSV.replace("n,a", "n;a").replace('",', '";')),
         ("a.tsv", CSV.replace("n,a", "n\ta").replace('",', '"\t')),
@@ -72,6 +73,8 @@ def test_parquet_reads_alike():
         ("a.csv", CSV.encode("utf-16"), "a.csv, line 1: the encoding is not UTF-8"),
         ("a.csv", "question,answer\n".encode("utf-16-le"), "encoding is not UTF-8"),
         ("a.csv", "question,answer\nq,many\n", "line 2: 'answer' should be one number"),
+        ("a.csv", "question,answer\nq,about 7\n", "line 2: 'answer' should be one number"),
+        ("a.csv", "question,answer\nq,#DIV/0!\n", "line 2: 'answer' holds the spreadsheet error"),
         ("a.csv", "", "a.csv is empty"),
         ("a.csv", "question,answer\n", "a.csv is empty"),
         ("a.jsonl", "\n", "a.jsonl is empty"),

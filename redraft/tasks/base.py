@@ -1,5 +1,6 @@
 """A task is examples with stable ids, and a reward in [0, 1] for an answer."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from redraft.tasks.files import Row, read_rows, read_text
 
 Split = Literal["train", "test"]
 MAX_EXAMPLES = 5_000_000
+_SPREADSHEET_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|N/A)")
 # Raise it when a grader's verdicts change, so that cached labels are collected again.
 GRADERS_VERSION = 1
 
@@ -189,5 +191,7 @@ class Task:
                 raise ValueError(
                     f"the column '{name}' is missing or empty (found: {', '.join(fields)})"
                 )
+            if _SPREADSHEET_ERROR.fullmatch(str(values[0])):
+                raise ValueError(f"'{name}' holds the spreadsheet error {values[0]}")
             found[name] = values[0].strip() if isinstance(values[0], str) else values[0]
         return found

@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     rf"(?P<minus>(?<![\w)])-)?(?:(?P<whole>\d{{1,9}}) (?=\d+/\d))?"
     rf"(?P<top>{_DIGITS})(?:/(?P<bottom>{_DIGITS}))?"
 )
+_GOLD = re.compile(r"[-+]?(?:\d+/[1-9]\d*|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)")
 _FRACTION = re.compile(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _THOUSANDS = re.compile(r"(?<=\d)(?:\{,\}|,\\!|\\,|\\ )\s?(?=\d{3})")
 _OPERATOR = re.compile(r"[\d)]\s*(?:[-+*×^]|\\times|\\cdot|\\div)\s*[\d({]|\\sqrt|\\pi")
@@ -58,11 +59,12 @@ class Gsm8k(Task):
 
     def parse(self, row: dict[str, Any]) -> dict[str, Any]:
         gold = str(row["answer"]).rpartition("####")[2]
-        if len(found := numbers(gold)) != 1:
+        digits = re.sub(r"\$|(?<=\d)[,\s](?=\d{3}(?!\d))", "", gold.strip().replace("\u2212", "-"))
+        if not _GOLD.fullmatch(digits):
             raise ValueError(
                 f"'answer' should be one number, or end in '#### number', not {gold[:40]!r}"
             )
-        return {**row, "answer": str(found[0])}
+        return {**row, "answer": str(Fraction(digits))}
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         return float(stated_number(text) == Fraction(row["answer"]))
