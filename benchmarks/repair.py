@@ -17,7 +17,7 @@ from redraft.pipeline import CAREFUL, uncorrected
 from redraft.tasks import Example, Gsm8k
 
 # `correction=careful` was chosen on the last 30 questions of the test set.
-QUESTIONS = {"direct": 100, "probe": 40}
+QUESTIONS = {"direct": 100, "probe": 30}
 
 
 def corrupted(codec: Codec, tokens: Sequence[int], rng: random.Random) -> list[int]:

@@ -24,7 +24,6 @@ from redraft.planning.store import RolloutStore
 RECIPES = {
     "default": "planner=default",
     "default, 32 openings": "planner=default planner.pool.size=32 planner.give_up_after=null",
-    "paper": "planner=paper",
 }
 # The size of GSM8K's training set, at LLaDA's width and the paper's window.
 PROMPTS, LENGTH, WIDTH = 7473, 256, 4096

@@ -9,6 +9,7 @@ import pytest
 from safetensors.torch import load_file
 from support import run, samples, values, wait_until
 
+from redraft.datamodules import corpus
 from redraft.journal import Journal
 from redraft.planning.store import RolloutStore
 
@@ -74,3 +75,25 @@ def test_kills_during_rollouts_and_training():
         for path in (store, fresh)
     ]
     assert labels[0] == labels[1]
+
+
+def test_backbone_training_resumes_to_the_same_weights(monkeypatch):
+    options = "experiment=backbone model.steps=25 model.layers=1 model.width=16 batch_size=4"
+    monkeypatch.setattr(corpus, "STEPS_PER_EPOCH", 10)
+    batch, steps = corpus.CorpusDataModule.batch, []
+
+    def dying(self, step, held_out):
+        steps.extend([step] * (not held_out))
+        if len(steps) == 15 and not held_out:
+            raise OSError("the machine went away")
+        return batch(self, step, held_out)
+
+    monkeypatch.setattr(corpus.CorpusDataModule, "batch", dying)
+    with pytest.raises(OSError, match="went away"):
+        run("train", options)
+    resumed = (run("train", options) / "backbone/model.safetensors").read_bytes()
+    assert steps[15:] == list(range(10, 25))
+    assert (
+        resumed
+        == (run("train", f"{options} run_dir=whole") / "backbone/model.safetensors").read_bytes()
+    )

@@ -135,3 +135,29 @@ def test_a_signal_stops_decoding(sent, code):
         job.send_signal(sent)
         assert "Traceback" not in job.communicate(timeout=30)[1]
     assert job.returncode == code
+
+
+def test_a_metric_in_a_users_lightning_script_syncs_with_an_empty_rank():
+    Path("theirs.py").write_text(
+        "import lightning as L\n"
+        "from redraft.metrics import Bleu\n"
+        "class Model(L.LightningModule):\n"
+        "    def __init__(self):\n"
+        "        super().__init__()\n"
+        "        self.bleu = Bleu()\n"
+        "    def test_step(self, batch):\n"
+        "        if self.global_rank == 1:\n"
+        "            self.bleu.update(['a b c d'], ['a b c d'])\n"
+        "    def on_test_epoch_end(self):\n"
+        "        self.print('BLEU', round(self.bleu.compute().item()))\n"
+        "L.Trainer(accelerator='cpu', devices=2, strategy='ddp', logger=False).test(Model(), [0])\n"
+    )
+    assert "BLEU 100" in shell([sys.executable, "theirs.py"]).stdout
+
+
+def test_two_ranks_train_the_backbone_that_one_does():
+    options = "experiment=backbone model.steps=5 model.layers=1 batch_size=8"
+    shell(command("train", f"{options} {TWO}"))
+    assert values(Path("run")) == pytest.approx(
+        values(run("train", f"{options} run_dir=one")), rel=1e-3
+    )
