@@ -37,12 +37,10 @@ class Results:
             name: cls for name, cls in scorers.items() if folder.scores(name).path.exists()
         }
         numbers: dict[str, int] = {}
-        self.ids: dict[str | None, list[str]] = defaultdict(list)
         columns: dict[str | None, array[float]] = defaultdict(lambda: array("d"))
         for row in folder.samples:
             record = Record.from_row(row)
             versions = (record.as_draft(), record)
-            self.ids[record.setting].append(record.id)
             columns[record.setting].extend(
                 numbers.setdefault(v.content_key, len(numbers)) for v in versions
             )
