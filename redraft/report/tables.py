@@ -27,25 +27,16 @@ def columns(table: Table) -> list[str]:
     return list(dict.fromkeys(name for row in table for name in row))
 
 
-def _number(value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    size = abs(value)
-    return (
-        f"{value:.3g}" if size >= 1e6 else f"{value:.{3 if size < 2 else 2 if size < 20 else 1}f}"
-    )
-
-
 def cell(value: Any) -> tuple[str, str]:
     """A ``plain`` value as text, and its interval if it has one."""
-    if isinstance(value, Mapping):
-        known = value["low"] is not None
-        return _number(
-            value["value"]
-        ), f"[{_number(value['low'])}, {_number(value['high'])}]" * known
-    return (
-        "" if value is None else str(round(value, 4) if isinstance(value, float) else value)
-    ), ""
+    if not isinstance(value, Mapping):
+        shown = round(value, 4) if isinstance(value, float) else value
+        return "" if shown is None else str(shown), ""
+    parts = [value[name] for name in ("value", "low", "high")]
+    size = max((abs(part) for part in parts if part is not None), default=0)
+    style = ".3g" if size >= 1e6 else ".1f" if size >= 10 else ".2f" if size > 1 else ".3f"
+    middle, low, high = ("n/a" if part is None else format(part, style) for part in parts)
+    return middle, "" if parts[1] is None else f"[{low}, {high}]"
 
 
 def metric_table(
