@@ -18,7 +18,14 @@ SPEED = (
     workflows.grid,
     workflows.ranks,
 )
-OTHERS = (workflows.scale, workflows.invariance, rollouts.memory, rollouts.savings, repair.repair)
+OTHERS = (
+    workflows.scale,
+    workflows.invariance,
+    workflows.threshold,
+    rollouts.memory,
+    rollouts.savings,
+    repair.repair,
+)
 
 
 def main() -> None:

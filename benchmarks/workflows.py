@@ -1,15 +1,16 @@
 """Whole jobs on the bundled backbone: sharing in studies, ranks, and scale."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.features import Row
 from benchmarks.timing import DEVICE, DTYPE, command, seconds
 from redraft import Pipeline
 from redraft.config import compose, instantiate
+from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.studies.base import Start
@@ -27,23 +28,15 @@ def commands(root: Path) -> Iterator[Row]:
 
 
 def grid(root: Path) -> Iterator[Row]:
-    """Decoding alone, with drafts made once in both cases."""
-    pipeline, examples = (
-        Pipeline.from_pretrained("mini", batch_size=256),
-        Arithmetic(limit=8).examples(),
-    )
-    backbone = pipeline.backbone
-    start = Start(
-        Unmask(), Corrector(), 0, backbone.noise, backbone.codec.end_ids, lambda *_: NotImplemented
-    )
+    """Decoding alone, after 128 denoising steps as in the paper."""
+    pipeline, examples = Pipeline.from_pretrained("mini"), Arithmetic(limit=4).examples()
+    noise, end_ids = pipeline.backbone.noise, pipeline.backbone.codec.end_ids
+    start = Start(Ancestral(steps=128), Corrector(), 0, noise, end_ids, lambda *_: NotImplemented)
     settings = instantiate("study", compose("study", [])["study"]).settings(start)
     shared = seconds(lambda: list(decode(pipeline, settings, examples)))
-    drafts = pipeline.draft(examples)
-    separate = sum(
-        seconds(partial(pipeline.revise, examples, drafts, s.corrector)) for s in settings
-    )
-    yield {"work": "136 settings, as snapshots", "texts": 8, "Python, s": shared}
-    yield {"work": "136 settings, one run each", "texts": 8, "Python, s": separate}
+    separate = seconds(lambda: [list(decode(pipeline, [s], examples)) for s in settings])
+    yield {"work": "136 settings, as one study", "texts": 4, "Python, s": shared}
+    yield {"work": "136 settings, one run each", "texts": 4, "Python, s": separate}
 
 
 def ranks(root: Path) -> Iterator[Row]:
@@ -93,4 +86,24 @@ def invariance(root: Path) -> Iterator[Row]:
             "work": f"{DTYPE}, temperature {temperature}",
             "texts": 1000,
             "differ at batch 7, 256": differing,
+        }
+
+
+def threshold(root: Path) -> Iterator[Row]:
+    """Approximate parallel decoding against one token a step."""
+    task = Arithmetic(limit=500)
+    pipeline, examples = Pipeline.from_pretrained("mini", batch_size=256), task.examples()
+    exact: list[int] = []
+    for level in (None, 0.9, 0.5):
+        started = time.perf_counter()
+        records = replace(pipeline, sampler=Unmask(steps=24, threshold=level)).run(examples)
+        elapsed = time.perf_counter() - started
+        tokens = [id_ for record in records for id_ in record.tokens or ()]
+        exact = exact or tokens
+        yield {
+            "work": f"threshold={level}",
+            "Python, s": elapsed,
+            "forwards": mean(float(record.forwards) for record in records),
+            "same tokens": mean(float(a == b) for a, b in zip(tokens, exact, strict=True)),
+            "accuracy": mean(task.rewards(examples, [record.text for record in records])),
         }

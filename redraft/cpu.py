@@ -32,7 +32,7 @@ def pack_linear_layers(model: nn.Module) -> None:
         if type(layer) is nn.Linear and layer.weight.numel() >= _SMALLEST:
             weight = layer.weight.detach()
             if weight.is_cpu and weight.dtype == torch.float32:
-                packed = torch.ops.mkldnn._reorder_linear_weight(weight, 256)
+                packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
                 layer.weight, layer.__class__ = nn.Parameter(packed, False), PackedLinear
 
 

@@ -1,14 +1,14 @@
 """Generative perplexity: how surprised a left-to-right model is by a text."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from redraft import hub
+from redraft.cpu import pack_linear_layers
 from redraft.decoding.frame import pad
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed, perplexity
@@ -20,10 +20,24 @@ HEAD_ROWS = 256
 LONGEST_WINDOW = 2048
 
 
+def _use_plain_layers(model: nn.Module) -> None:
+    """Swap GPT-2's transposed linear layers and spelled-out GELU for torch's faster equals."""
+    from transformers.activations import NewGELUActivation
+    from transformers.pytorch_utils import Conv1D
+
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, NewGELUActivation):
+            model.set_submodule(name, nn.GELU(approximate="tanh"))
+        elif isinstance(layer, Conv1D):
+            linear = nn.Linear(layer.nx, layer.nf, device="meta")
+            linear.weight, linear.bias = nn.Parameter(layer.weight.detach().T), layer.bias
+            model.set_submodule(name, linear)
+
+
 class CausalScorer:
     """Holds the model, which as a part of the metric would enter users' checkpoints."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, device: torch.device) -> None:
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         folder = hub.locate(name)
@@ -31,7 +45,11 @@ class CausalScorer:
             AutoModelForCausalLM, folder, allow_extra=True, dtype=torch.float32
         )
         self.model.config.use_cache = False
-        self.head = detach_head(self.model)
+        self.head, self.device = detach_head(self.model).to(device), device
+        self.model.to(device)
+        if not isinstance(self.head, nn.Identity):
+            _use_plain_layers(self.model)
+            pack_linear_layers(nn.ModuleList([self.model, self.head]))
         self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         starts = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id)
         if starts == (None, None):
@@ -57,10 +75,9 @@ class CausalScorer:
         return windows
 
     @torch.inference_mode()
-    def nats(self, texts: Sequence[list[int]], device: torch.device) -> Tensor:
+    def nats(self, texts: Sequence[list[int]]) -> Tensor:
         """``[B]``, the negative log-likelihood of every token of each text."""
-        self.model.to(device)
-        self.head.to(device)
+        device = self.device
         windows = [(row, *window) for row, ids in enumerate(texts) for window in self._windows(ids)]
         windows.sort(key=lambda window: -len(window[1]))
         totals = torch.zeros(len(texts), dtype=torch.float64, device=device)
@@ -97,15 +114,19 @@ class GenerativePerplexity(Summed):
     def __init__(self, model: str = "openai-community/gpt2-large", **options: Any) -> None:
         super().__init__(**options)
         self.model = model
+        self._scorer: CausalScorer | None = None
 
-    @cached_property
+    @property
     def scorer(self) -> CausalScorer:
-        with torch.inference_mode(False):
-            return CausalScorer(self.model)
+        """Loaded on first use, onto the metric's device."""
+        if self._scorer is None or self._scorer.device != self.device:
+            with torch.inference_mode(False):
+                self._scorer = CausalScorer(self.model, self.device)
+        return self._scorer
 
     def statistics(self, texts: Sequence[str]) -> Tensor:
         encoded = [self.scorer.encode(text) for text in texts]
-        nats = self.scorer.nats(encoded, self.device).tolist()
+        nats = self.scorer.nats(encoded).tolist()
         return self.table(list(zip(nats, map(len, encoded), strict=True)))
 
     @classmethod
