@@ -9,8 +9,7 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer
 
-from redraft import hub
-from redraft.backbones import gidd
+from redraft.backbones import gidd, hub
 from redraft.backbones.base import Defaults
 from redraft.backbones.dit import Dit, DitConfig
 

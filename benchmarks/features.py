@@ -79,7 +79,7 @@ def gidd(root: Path) -> Iterator[Row]:
             texts = [codec.decode(codec.encode(PROSE[97 * i :])[:512]) for i in range(count)]
             given = f"task.path={_file(root, 'draft', texts)}"
             action: Any = partial(
-                pipeline.correct, texts, steps=rounds, temperature=0.1, min_gain=None
+                pipeline.correct, texts, steps=rounds, temperature=0.1, min_gain=None, protect=()
             )
             yield timed(
                 f"GIDD-{size}, {rounds} correction steps",

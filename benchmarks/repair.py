@@ -5,15 +5,15 @@ The questions come from ``gsm8k_test.jsonl`` in the benchmark's folder, or else 
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.features import Row
 from benchmarks.timing import DEVICE
 from redraft import Pipeline
 from redraft.backbones.codec import Codec
+from redraft.decoding.correct import Careful
+from redraft.decoding.protection import protected
 from redraft.metrics import GenerativePerplexity
-from redraft.pipeline import CAREFUL, uncorrected
 from redraft.tasks import Example, Gsm8k
 
 # `correction=careful` was chosen on the last 30 questions of the test set.
@@ -21,7 +21,8 @@ QUESTIONS = {"direct": 100, "probe": 30}
 
 
 def corrupted(codec: Codec, tokens: Sequence[int], rng: random.Random) -> list[int]:
-    return [rng.choice(codec.writable_ids) if rng.random() < 0.1 else id_ for id_ in tokens]
+    choices = codec.writable_ids(protected(()))
+    return [rng.choice(choices) if rng.random() < 0.1 else id_ for id_ in tokens]
 
 
 def repair(root: Path) -> Iterator[Row]:
@@ -32,14 +33,12 @@ def repair(root: Path) -> Iterator[Row]:
     pipeline = Pipeline.from_pretrained("FacebookAI/roberta-base", device=DEVICE, batch_size=8)
     codec, gen_ppl = pipeline.backbone.codec, GenerativePerplexity().to(DEVICE)
     for method, count in QUESTIONS.items():
-        rng, corrector = random.Random(0), replace(CAREFUL, method=method)  # type: ignore[arg-type]
+        rng, corrector = random.Random(0), Careful(method=method, protect=())  # type: ignore[arg-type]
         clean = [codec.encode(question) for question in questions[:count]]
         noisy = [corrupted(codec, tokens, rng) for tokens in clean]
         # The noisy ids go in as they are, so that every position can be held against the clean one.
         examples = [Example(str(index), str(index)) for index in range(count)]
-        drafts = [
-            uncorrected(e, codec.decode(ids), ids) for e, ids in zip(examples, noisy, strict=True)
-        ]
+        drafts = [e.record(codec.decode(ids), ids) for e, ids in zip(examples, noisy, strict=True)]
         mended = pipeline.revise(examples, drafts, corrector)[corrector.steps]
         triples = [
             t

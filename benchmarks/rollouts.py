@@ -14,12 +14,10 @@ from lightning import Trainer
 
 from benchmarks.features import Row
 from benchmarks.timing import command
-from redraft.config import compose, instantiate
 from redraft.datamodules.rollouts import RolloutsDataModule
 from redraft.lightning_modules.planner import PlannerModule
-from redraft.planning.network import PlannerNetwork
-from redraft.planning.rollouts import Rollouts
-from redraft.planning.store import RolloutStore
+from redraft.planning.rollouts import Rollout
+from redraft.planning.store import RolloutStore, TrainingSet
 
 RECIPES = {
     "default": "planner=default",
@@ -52,10 +50,9 @@ def savings(root: Path) -> Iterator[Row]:
 
 
 def _train(store: RolloutStore) -> float:
-    node = compose("train", [])["planner"]
-    recipe, entries = instantiate("planner", node), store.entries()
-    data = RolloutsDataModule(list(entries.values()), list(entries), recipe, seed=0)
-    module = PlannerModule(PlannerNetwork(recipe.architecture, WIDTH, LENGTH), recipe, seed=0)
+    entries = store.entries()
+    data = RolloutsDataModule(TrainingSet(list(entries.values()), list(entries), ("", ""), {}))
+    module = PlannerModule.for_data(data)
     Trainer(accelerator="cpu", max_epochs=1, barebones=True).fit(module, datamodule=data)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
@@ -63,12 +60,13 @@ def _train(store: RolloutStore) -> float:
 def memory(root: Path) -> Iterator[Row]:
     """One epoch over a 16 GB store of random states, in a process of its own."""
     store, hidden = RolloutStore(root / "store"), torch.randn(16, LENGTH, WIDTH).bfloat16()
-    store.create({})
+    store.describe({}, {})
     try:
         for first in range(0, PROMPTS, 16):
             names = [str(index) for index in range(first, min(first + 16, PROMPTS))]
             openings, labels = torch.randint(LENGTH, (16, 16, 8)), torch.rand(16, 16).round()
-            store.append(Rollouts(names, LENGTH, hidden, openings, labels, torch.ones(16)))
+            parts = zip(names, hidden, openings, labels.tolist(), strict=False)
+            store.append([Rollout(n, n, LENGTH, h, o, [], y, 1) for n, h, o, y in parts])
         size = sum(path.stat().st_size for path in store.path.iterdir()) / 1e9
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             yield {

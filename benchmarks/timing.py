@@ -16,7 +16,7 @@ from torch import nn
 
 from benchmarks.checkpoints import Shape
 from redraft.backbones import Backbone
-from redraft.cpu import pack_linear_layers
+from redraft.backbones.cpu import pack_linear_layers
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 DTYPE = "bfloat16" if DEVICE == "cuda" else "float32"

@@ -9,11 +9,12 @@ from statistics import mean, median
 from benchmarks.features import Row
 from benchmarks.timing import DEVICE, DTYPE, command, seconds
 from redraft import Pipeline
-from redraft.config import compose, instantiate
+from redraft.config import compose
 from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
-from redraft.studies.base import Start
+from redraft.plugins import instantiate
+from redraft.studies.base import Baseline
 from redraft.studies.setting import decode
 from redraft.tasks import Arithmetic
 
@@ -31,7 +32,9 @@ def grid(root: Path) -> Iterator[Row]:
     """Decoding alone, after 128 denoising steps as in the paper."""
     pipeline, examples = Pipeline.from_pretrained("mini"), Arithmetic(limit=4).examples()
     noise, end_ids = pipeline.backbone.noise, pipeline.backbone.codec.end_ids
-    start = Start(Ancestral(steps=128), Corrector(), 0, noise, end_ids, lambda *_: NotImplemented)
+    start = Baseline(
+        Ancestral(steps=128), Corrector(), 0, noise, end_ids, lambda *_: NotImplemented
+    )
     settings = instantiate("study", compose("study", [])["study"]).settings(start)
     shared = seconds(lambda: list(decode(pipeline, settings, examples)))
     separate = seconds(lambda: [list(decode(pipeline, [s], examples)) for s in settings])

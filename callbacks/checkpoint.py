@@ -4,13 +4,15 @@ import json
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins import TorchCheckpointIO
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor
 
 from redraft.errors import RedraftError
 from redraft.storage import write_bytes
+
+SUFFIX = ".safetensors"
 
 
 def _flatten(value: Any, tensors: dict[str, Tensor]) -> Any:
@@ -35,8 +37,14 @@ def _restore(value: Any, file: Any) -> Any:
     return {key: _restore(item, file) for key, item in value["pairs"]}
 
 
-class SafetensorsCheckpoints(CheckpointIO):
-    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, *_: Any, **__: Any) -> None:
+class SafetensorsCheckpoints(TorchCheckpointIO):
+    """For paths that end in ``SUFFIX``. A user's own ``.ckpt`` files stay Lightning's."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, *more: Any, **named: Any
+    ) -> None:
+        if Path(path).suffix != SUFFIX:
+            return super().save_checkpoint(checkpoint, path, *more, **named)
         tensors: dict[str, Tensor] = {}
         layout = json.dumps(_flatten(checkpoint, tensors), default=str)
         write_bytes(Path(path), save(tensors, {"layout": layout}))
@@ -47,6 +55,3 @@ class SafetensorsCheckpoints(CheckpointIO):
                 return _restore(json.loads(file.metadata()["layout"]), file)
         except SafetensorError as error:
             raise RedraftError(f"{path} is damaged. Delete it to train from the start.") from error
-
-    def remove_checkpoint(self, path: Any) -> None:
-        Path(path).unlink(missing_ok=True)

@@ -1,43 +1,64 @@
-"""Write the weights of the best epoch, when training ends."""
+"""Write the best epoch as a folder that Redraft loads, when training ends."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from torch import Tensor
 
+from redraft.errors import RedraftError
 from redraft.storage import atomically
 
 
-class ExportBest(Callback):
-    """Keeps the weights with the best ``metric``; of equally good epochs, the last.
+class ExportBest(ModelCheckpoint):
+    """Keeps the checkpoint with the best ``monitor`` beside ``folder``, and exports it there.
 
-    Args:
-        save: gets a folder for the module's weights, which becomes ``folder``, and their score.
-        sign: 1 if more is better, and -1 if less is.
+    Of equally good epochs the last wins. With no validation, the final weights do.
     """
 
-    def __init__(
-        self, folder: Path, save: Callable[[Path, float], None], metric: str, sign: int
-    ) -> None:
-        self.folder, self.save, self.metric, self.sign = folder, save, metric, sign
-        self.best: dict[str, Any] = {}
+    def __init__(self, folder: str | Path, monitor: str, mode: str = "min") -> None:
+        self.folder = Path(folder)
+        options: dict[str, Any] = {
+            "save_on_train_epoch_end": False,
+            "enable_version_counter": False,
+        }
+        name = f"best-{self.folder.name}"
+        super().__init__(self.folder.parent, name, monitor, mode=mode, **options)
 
-    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        score = self.sign * float(trainer.callback_metrics[self.metric])
-        if not self.best or score >= self.best["score"]:
-            weights = {name: value.cpu().clone() for name, value in pl_module.state_dict().items()}
-            self.best = {"score": score, "weights": weights}
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.folder.exists() and any(self.folder.iterdir()):
+            raise RedraftError(f"{self.folder} is not empty. Export to another folder.")
 
-    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        pl_module.load_state_dict(self.best["weights"])
-        if trainer.is_global_zero:
-            with atomically(self.folder) as temporary:
-                temporary.mkdir()
-                self.save(temporary, self.sign * self.best["score"])
+    def on_train_batch_end(self, trainer: Trainer, *arguments: Any, **named: Any) -> None:
+        # Lightning validates before it stops on request, but not where max_steps cuts an epoch.
+        trainer.should_stop |= trainer.global_step == trainer.max_steps
+        super().on_train_batch_end(trainer, *arguments, **named)
 
-    def state_dict(self) -> dict[str, Any]:
-        return self.best
+    def check_monitor_top_k(self, trainer: Trainer, current: Tensor | None = None) -> bool:
+        better = super().check_monitor_top_k(trainer, current)
+        tied = current is not None and bool(current == self.best_model_score)
+        return trainer.strategy.reduce_boolean_decision(better or tied)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.best = state_dict
+        # The base class forgets the best epoch if the folder has moved since.
+        path, score = self.format_checkpoint_name({}), state_dict["best_model_score"]
+        if score is not None and Path(path).exists():
+            self.best_model_path = self.kth_best_model_path = path
+            self.best_model_score, self.best_k_models = score, {path: score}
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            best: Any = type(pl_module)(**pl_module.hparams)
+            weights, score = pl_module.state_dict(), None
+            if self.best_model_score is not None:
+                saved = trainer.strategy.checkpoint_io.load_checkpoint(self.best_model_path)
+                weights, score = saved["state_dict"], float(self.best_model_score)
+            best.load_state_dict(weights)
+            if not all(weight.isfinite().all() for weight in weights.values()):
+                raise RedraftError(
+                    "Training diverged: its weights are NaN. Lower the learning rate."
+                )
+            with atomically(self.folder) as temporary:
+                best.export(temporary, score)
+        trainer.strategy.barrier()

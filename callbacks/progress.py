@@ -1,56 +1,54 @@
-"""One progress bar a stage, on standard error."""
+"""Lightning's progress bar, with one line for each stage that takes a while, on standard error."""
 
 import sys
+import time
 from typing import Any
 
-from lightning import Callback, Trainer
-from tqdm import tqdm
+from lightning.pytorch.callbacks import TQDMProgressBar
+from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
 
 _LAYOUT = (
     "{desc:<14}{percentage:3.0f}%|{bar:20}| {n_fmt}/{total_fmt} [{elapsed}<{remaining}{postfix}]"
 )
-_WORTH_A_LINE = 1.0
 
 
-class Progress(Callback):
-    """Counts the first rank's batches. A log file gets an update every half minute."""
+class _Bar(Tqdm):
+    """Lightning redraws after every batch. A log file gets a line every half minute instead."""
+
+    def __init__(self, label: str, disable: bool) -> None:
+        self.label, self.opened, self.drawn = label, time.time(), time.time()
+        super().__init__(desc=label, bar_format=_LAYOUT, file=sys.stderr, delay=1, disable=disable)
+
+    def set_description(self, desc: str, *_: Any) -> None:
+        self.desc = f"{self.label}, {desc.lower()} " if desc.startswith("Epoch") else self.label
+
+    def refresh(self, *_: Any, **__: Any) -> None:
+        if time.time() - self.drawn > (0.2 if sys.stderr.isatty() else 30):
+            self.drawn, self.delay = time.time(), 0
+            super().refresh()
+
+    def close(self) -> None:
+        self.leave = time.time() - self.opened > 1
+        self.delay = 0 if self.leave or self.drawn > self.opened + 0.1 else 1
+        super().close()
+
+
+class Progress(TQDMProgressBar):
+    """Counts the first rank's batches under the stage's name."""
 
     def __init__(self, label: str) -> None:
-        self.label, self.bar = label, tqdm(disable=True)
+        super().__init__()
+        self.label = label
 
-    def _open(self, trainer: Trainer, total: float, done: int = 0) -> None:
-        live = sys.stderr.isatty()
-        self.bar = tqdm(
-            desc=self.label,
-            total=total,
-            initial=done,
-            bar_format=_LAYOUT,
-            mininterval=0.2 if live else 30,
-            maxinterval=60,
-            delay=0 if live else _WORTH_A_LINE,
-            disable=not trainer.is_global_zero,
-        )
+    def init_train_tqdm(self) -> Tqdm:
+        return _Bar(self.label, self.is_disabled)
 
-    def on_predict_start(self, trainer: Trainer, *_: Any) -> None:
-        self._open(trainer, sum(trainer.num_predict_batches))
+    init_predict_tqdm = init_train_tqdm
 
-    def on_train_start(self, trainer: Trainer, *_: Any) -> None:
-        total = trainer.max_steps if trainer.max_steps > 0 else trainer.estimated_stepping_batches
-        self._open(trainer, total, trainer.global_step)
+    def init_validation_tqdm(self) -> Tqdm:
+        return Tqdm(disable=True)
 
-    def on_predict_batch_end(self, *_: Any, **__: Any) -> None:
-        self.bar.update()
+    init_sanity_tqdm = init_validation_tqdm
 
-    on_train_batch_end = on_predict_batch_end
-
-    def on_train_epoch_end(self, trainer: Trainer, *_: Any) -> None:
-        self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
-
-    def on_predict_end(self, *_: Any, **__: Any) -> None:
-        if not self.bar.disable and self.bar.format_dict["elapsed"] > _WORTH_A_LINE:
-            self.bar.delay = 0
-        else:
-            self.bar.leave = False
-        self.bar.close()
-
-    on_train_end = on_exception = on_predict_end
+    def get_metrics(self, *arguments: Any, **named: Any) -> dict[str, Any]:
+        return {k: v for k, v in super().get_metrics(*arguments, **named).items() if k != "v_num"}

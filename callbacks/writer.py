@@ -1,17 +1,19 @@
 """Store each predicted batch at once, so that a crash costs one batch a rank at most."""
 
-from collections.abc import Callable
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import BasePredictionWriter
 
 
-class RecordWriter(Callback):
-    def __init__(self, store: Callable[[Any], None]) -> None:
+class RecordWriter(BasePredictionWriter):
+    """Gives every batch of results to ``store.append``. A ``Journal`` is such a store."""
+
+    def __init__(self, store: Any) -> None:
+        super().__init__(write_interval="batch")
         self.store = store
 
-    def on_predict_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any
+    def write_on_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, prediction: Any, *_: Any, **__: Any
     ) -> None:
-        for part in outputs:
-            self.store(part)
+        self.store.append(prediction)

@@ -1,1 +1,7 @@
-"""What each rank reads."""
+"""What each rank reads. They shard themselves, and work in any Trainer."""
+
+from redraft.datamodules.corpus import CorpusDataModule
+from redraft.datamodules.prompts import PromptsDataModule
+from redraft.datamodules.rollouts import RolloutsDataModule
+
+__all__ = ["CorpusDataModule", "PromptsDataModule", "RolloutsDataModule"]

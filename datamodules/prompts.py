@@ -1,4 +1,4 @@
-"""Share unfinished work among ranks, with no padding: each item is done exactly once."""
+"""Share examples among ranks with no padding, so that each is done exactly once."""
 
 from collections.abc import Sequence
 from typing import Any, cast
@@ -6,16 +6,29 @@ from typing import Any, cast
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
+from redraft.datamodules.sharding import Indices, rank_and_size
+from redraft.tasks.example import examples_of
+
 
 class PromptsDataModule(LightningDataModule):
-    """Lightning's own sampler would stop at a rank that gets nothing, so this one shards itself."""
+    """Batches of examples, in their order. Of R ranks, rank r gets examples r, r + R, and so on.
 
-    def __init__(self, items: Sequence[Any], batch_size: int, rank: int, world_size: int) -> None:
+    Args:
+        examples: from ``Task.examples``, or plain prompts. A stage may pass its own items.
+        batch_size: for each rank.
+    """
+
+    def __init__(self, examples: Sequence[Any], batch_size: int = 16) -> None:
         super().__init__()
-        self.shard, self.batch_size = items[rank::world_size], batch_size
+        are_prompts = len(examples) > 0 and isinstance(examples[0], str)
+        self.examples = examples_of(examples, are_drafts=False) if are_prompts else examples
+        self.batch_size, self.shard = batch_size, range(len(self.examples))
         self.allow_zero_length_dataloader_with_multiple_devices = True
 
+    def setup(self, stage: str) -> None:
+        rank, size = rank_and_size(self)
+        self.shard = range(rank, len(self.examples), size)
+
     def predict_dataloader(self) -> DataLoader[Any]:
-        return DataLoader(
-            cast(Dataset[Any], self.shard), batch_size=self.batch_size, collate_fn=list
-        )
+        examples, shard = cast(Dataset[Any], self.examples), Indices(lambda: self.shard)
+        return DataLoader(examples, batch_size=self.batch_size, sampler=shard, collate_fn=list)

@@ -1,18 +1,18 @@
 """Stream labelled openings from a rollout store, split by prompt."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 import torch
-from lightning import LightningDataModule, Trainer
+from lightning import LightningDataModule
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
+from redraft.datamodules.sharding import Indices, rank_and_size
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
 from redraft.planning.recipe import Recipe
-from redraft.planning.store import Entry
+from redraft.planning.store import TrainingSet
 
 CACHED_BYTES = 128 << 20
 
@@ -29,60 +29,56 @@ class OpeningBatch(NamedTuple):
 class RolloutsDataModule(LightningDataModule):
     """An item is one opening, or all of a prompt's where they are compared with each other.
 
-    ``groups`` gives each entry's prompt, so that a repeated one falls on one side of the split.
+    Args:
+        rollouts: from ``redraft.collect_rollouts``.
+        seed: of the split, the order of the batches and the network's first weights.
     """
 
-    trainer: Trainer
-
-    def __init__(
-        self, entries: Sequence[Entry], groups: Sequence[str], recipe: Recipe, seed: int
-    ) -> None:
+    def __init__(self, rollouts: TrainingSet, recipe: Recipe | None = None, seed: int = 0) -> None:
         super().__init__()
-        self.entries, self.recipe, self.seed = entries, recipe, seed
-        names = sorted(set(groups), key=lambda name: seed_from(seed, name))
+        self.rollouts, self.recipe, self.seed = rollouts, recipe or Recipe(), seed
+        names = sorted(set(rollouts.prompts), key=lambda name: seed_from(seed, name))
         if len(names) < 2:
             raise RedraftError("Training a planner needs at least two different training prompts.")
-        held_out = set(names[: max(1, int(len(names) * recipe.validation_share))])
-        self.validation = [i for i, group in enumerate(groups) if group in held_out]
-        self.training = [i for i, group in enumerate(groups) if group not in held_out]
-        self.hidden = lru_cache(max(1, CACHED_BYTES // entries[0].hidden().nbytes))(self._read)
-
-    def _read(self, prompt: int) -> Tensor:
-        return self.entries[prompt].hidden()
+        held_out = set(names[: max(1, int(len(names) * self.recipe.validation_share))])
+        self.validation = [i for i, name in enumerate(rollouts.prompts) if name in held_out]
+        self.training = [i for i, name in enumerate(rollouts.prompts) if name not in held_out]
+        self._hidden: dict[int, Tensor] = {}
 
     def collate(self, items: Sequence[tuple[int, slice]]) -> OpeningBatch:
+        """The batch of these prompts' chosen openings."""
         parts = []
         for prompt, which in items:
-            positions, labels = (
-                self.entries[prompt].openings[which],
-                self.entries[prompt].labels[which],
-            )
-            parts.append(
-                (
-                    self.hidden(prompt)[positions],
-                    positions,
-                    labels,
-                    torch.full(labels.shape, prompt),
-                )
-            )
+            entry = self.rollouts.entries[prompt]
+            hidden = self._hidden[prompt] if prompt in self._hidden else entry.hidden()
+            if len(self._hidden) * hidden.nbytes < CACHED_BYTES:
+                self._hidden[prompt] = hidden
+            positions, labels = entry.openings[which], entry.labels[which]
+            parts.append((hidden[positions], positions, labels, torch.full(labels.shape, prompt)))
         return OpeningBatch(*map(torch.cat, zip(*parts, strict=True)))
 
     def train_dataloader(self) -> DataLoader[Any]:
-        size, trainer = self.recipe.batch_size, self.trainer
+        size, (rank, ranks) = self.recipe.batch_size, rank_and_size(self)
         if self.recipe.centre:
             items, size = [(i, slice(None)) for i in self.training], size // self.recipe.pool.size
         else:
-            counts = {i: len(self.entries[i].labels) for i in self.training}
+            counts = {i: len(self.rollouts.entries[i].labels) for i in self.training}
             items = [(i, slice(j, j + 1)) for i, count in counts.items() for j in range(count)]
         dataset = cast(Dataset[Any], items)
-        order = DistributedSampler[Any](
-            dataset, trainer.world_size, trainer.global_rank, seed=self.seed
-        )
+        shuffler = DistributedSampler[Any](dataset, ranks, rank, seed=self.seed)
+
+        def shuffled() -> list[int]:
+            # The epoch that Lightning gives a sampler is one too high after a resume by steps.
+            shuffler.set_epoch(self.trainer.current_epoch if self.trainer else 0)
+            return list(shuffler)
+
+        order = Indices(shuffled)
         return DataLoader(
-            dataset, max(1, size // trainer.world_size), sampler=order, collate_fn=self.collate
+            dataset, batch_size=max(1, size // ranks), sampler=order, collate_fn=self.collate
         )
 
     def val_dataloader(self) -> DataLoader[Any]:
         dataset = cast(Dataset[Any], [(i, slice(None)) for i in self.validation])
         size = max(1, self.recipe.batch_size // self.recipe.pool.size)
-        return DataLoader(dataset, size, collate_fn=self.collate)
+        every = Indices(lambda: range(len(self.validation)))
+        return DataLoader(dataset, batch_size=size, sampler=every, collate_fn=self.collate)

@@ -1,1 +1,7 @@
-"""Thin Lightning shells around the plain torch in ``redraft``."""
+"""Lightning modules around the plain torch in ``redraft``. They work in any Trainer."""
+
+from redraft.lightning_modules.backbone import BackboneModule
+from redraft.lightning_modules.decoding import DecodingModule
+from redraft.lightning_modules.planner import PlannerModule
+
+__all__ = ["BackboneModule", "DecodingModule", "PlannerModule"]

@@ -1,27 +1,71 @@
 """Train the planner with binary cross-entropy on stored hidden states."""
 
+from copy import deepcopy
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, Self
+
 import torch
 from lightning import LightningModule
 from torch import Tensor
 from torch.nn import functional as F
 
-from redraft.datamodules.rollouts import OpeningBatch
+from redraft.datamodules.rollouts import OpeningBatch, RolloutsDataModule
 from redraft.hashing import seed_from
 from redraft.metrics.ranking import OpeningRanking
 from redraft.planning.network import PlannerNetwork
+from redraft.planning.planner import Planner
 from redraft.planning.recipe import Recipe, centre
 
 
 class PlannerModule(LightningModule):
-    """Predicts each opening's reward. It never sees the backbone."""
+    """Predicts each opening's reward. It never sees the backbone.
 
-    def __init__(self, network: PlannerNetwork, recipe: Recipe, seed: int) -> None:
+    Make one with ``for_data``. The arguments are plain data, so that ``load_from_checkpoint``
+    unpickles no class.
+    """
+
+    def __init__(
+        self,
+        recipe: dict[str, Any],
+        hidden_size: int,
+        length: int,
+        backbone: list[str],
+        notes: dict[str, Any],
+        seed: int,
+    ) -> None:
         super().__init__()
-        self.network, self.recipe, self.seed = network, recipe, seed
+        self.save_hyperparameters(logger=False)
+        self.recipe, self.seed, self.notes = Recipe(**recipe), seed, notes
+        self.backbone = backbone[0], backbone[1]
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.network = PlannerNetwork(self.recipe.architecture, hidden_size, length)
         # Every rank validates on every prompt, so there is nothing to gather.
         self.ranking = OpeningRanking(sync_on_compute=False)
 
+    @classmethod
+    def for_data(cls, data: RolloutsDataModule) -> Self:
+        """A new network that fits these rollouts, by their recipe and seed."""
+        entries, _, backbone, sampler = data.rollouts
+        forwards = sum(entry.forwards for entry in entries)
+        notes = {"sampler": sampler, "prompts": len(entries), "forwards": forwards}
+        sizes = entries[0].hidden().shape[-1], entries[0].length
+        return cls(
+            asdict(replace(data.recipe, path=None)), *sizes, list(backbone), notes, data.seed
+        )
+
+    def planner(self, **notes: Any) -> Planner:
+        """A frozen copy of the network as it is now, ready to decode with or to save."""
+        network = deepcopy(self.network).cpu().float().eval().requires_grad_(False)
+        return Planner(network, self.recipe.inference_pool, self.backbone, self.notes | notes)
+
+    def export(self, folder: str | Path, score: float | None = None) -> None:
+        """Save the planner. ``score`` is its validation accuracy."""
+        self.planner(validation_accuracy=score).save(folder)
+
     def loss(self, scores: Tensor, batch: OpeningBatch) -> Tensor:
+        """The BCE of the batch's ``[N]`` scores."""
         logits = centre(scores, batch.labels, batch.prompts) if self.recipe.centre else scores
         return F.binary_cross_entropy_with_logits(logits, batch.labels)
 
@@ -40,13 +84,15 @@ class PlannerModule(LightningModule):
         self.ranking.update(scores, batch.labels, batch.prompts)
 
     def on_validation_epoch_end(self) -> None:
-        self.log_dict(
-            {f"val/{k}": v.float() for k, v in self.ranking.compute().items()}, prog_bar=True
-        )
+        ranking = {f"val/{name}": value.float() for name, value in self.ranking.compute().items()}
+        self.log_dict(ranking, prog_bar=True)
         self.ranking.reset()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        recipe = self.recipe
-        return torch.optim.AdamW(
-            self.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
+        # Under mixed precision, Lightning cannot clip the gradients of a fused optimizer.
+        lr, decay, fused = (
+            self.recipe.lr,
+            self.recipe.weight_decay,
+            not self.trainer.gradient_clip_val,
         )
+        return torch.optim.AdamW(self.parameters(), lr, weight_decay=decay, fused=fused)

@@ -62,6 +62,13 @@ def _parser() -> argparse.ArgumentParser:
         else:
             command = commands.add_parser(name, help=summary, description=summary, **style)
             command.add_argument("overrides", nargs="*", metavar="NAME=VALUE")
+            command.add_argument(
+                "--from",
+                dest="origin",
+                type=Path,
+                metavar="RUN",
+                help="start from the options of this run",
+            )
             command.add_argument("--show", action="store_true", help="print the settings and stop")
     return parser
 
@@ -82,18 +89,25 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.command == "report":
         import_module("redraft.jobs.report").run(arguments.runs, arguments.output)
         return
-    from redraft.config import compose, to_yaml
+    import yaml
 
-    config = compose(arguments.command, arguments.overrides)
+    from redraft.config import compose
+
+    config = compose(arguments.command, arguments.overrides, arguments.origin)
     if arguments.show:
-        print(to_yaml(config), end="")
+        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
     else:
         import_module(f"redraft.jobs.{config['job']}").run(config)
 
 
 def main(command: str | None = None) -> None:
     """Run the command line. ``sys.argv`` stays as it is: Lightning starts each rank with it."""
-    arguments = _parser().parse_args([command, *sys.argv[1:]] if command else sys.argv[1:])
+    parser = _parser()
+    arguments, rest = parser.parse_known_args([command, *sys.argv[1:]] if command else sys.argv[1:])
+    # argparse takes one run of positionals, and options may stand on both sides of a flag.
+    if any(word.startswith("-") or arguments.command == "report" for word in rest):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.overrides = getattr(arguments, "overrides", []) + rest
     _silence_libraries()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

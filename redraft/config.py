@@ -1,20 +1,28 @@
-"""Turn ``name=value`` arguments into settings, and settings into objects. Hydra stays in here."""
+"""Turn ``name=value`` arguments into a job's options.
 
-import difflib
+The files in ``configs/`` choose classes and hold what a preset changes. Every other default is
+read from the class itself.
+"""
+
+import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, cast
 
 import hydra
-import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
+from pydantic_core import to_jsonable_python
 
-from redraft.errors import RedraftError
-from redraft.plugins import resolve
-from redraft.settings import checked
+from redraft.errors import RedraftError, no_such_option
+from redraft.origin import inherited, refuse_untyped_code, stored_options
+from redraft.plugins import PLUGGABLE, locate
+from redraft.settings import INTERNAL
 
 Config = dict[str, Any]
 
@@ -23,11 +31,86 @@ CONFIGS = Path(__file__).with_name("configs")
 _TEXT_OPTION = re.compile(r"[\w.]*(?:path|_dir|_file|\.prompt|\.prefill|\.model|\.url|\.name)")
 
 
-def _compose(job: str, overrides: Sequence[str]) -> Config:
+def _groups(job: str, choices: Mapping[str, str]) -> Config:
+    """The options that the job's file and the chosen groups give."""
+    for group, choice in choices.items():
+        known = sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
+        if choice not in known:
+            hint = " For a folder or a Hub id, use backbone.path=." if group == "backbone" else ""
+            raise RedraftError(
+                f"There is no {group} '{choice}'. Choose from: {', '.join(known)}.{hint}"
+            )
     with hydra.initialize_config_dir(str(CONFIGS.resolve()), version_base="1.3"):
-        return cast(
-            Config, OmegaConf.to_container(hydra.compose(job, list(overrides)), resolve=True)
-        )
+        composed = hydra.compose(job, [f"{group}={choice}" for group, choice in choices.items()])
+    return cast(Config, OmegaConf.to_container(composed))
+
+
+def _parse(name: str, text: str, config: Config) -> Any:
+    if text in ("null", "None"):  # A W&B sweep writes null as Python's None.
+        return None
+    if _TEXT_OPTION.fullmatch(name):
+        return re.sub(r"""(?s)^(['"])(.*)\1$""", r"\2", text)
+    override = OverridesParser.create().parse_override(f"value={text}")
+    if override.is_sweep_override():
+        raise RedraftError(f"{name} takes one value, not '{text}'. Write a list as [a,b].")
+    value = override.value()
+    if isinstance(value, str) and "${" in value:
+        return OmegaConf.create({**config, "_value": value})["_value"]
+    return value
+
+
+def _assign(config: Config, name: str, value: Any) -> None:
+    """Set a dotted option. A plug-in that gets a parameter becomes a ``_target_`` node."""
+    *parents, last = name.split(".")
+    node = config
+    for parent in parents:
+        if not isinstance(node.get(parent), dict):
+            node[parent] = {"_target_": node[parent]} if isinstance(node.get(parent), str) else {}
+        node = node[parent]
+    old = node.get(last)
+    target = value.get("_target_") if isinstance(value, dict) else value
+    if isinstance(old, dict) and target == old.get("_target_") and isinstance(value, str):
+        return  # Named again, a plug-in keeps its parameters.
+    if isinstance(old, dict) and isinstance(value, dict) and target in (None, old.get("_target_")):
+        for key, item in value.items():
+            _assign(old, key, item)
+    else:
+        node[last] = value
+
+
+def _defaults(cls: Any) -> dict[str, Any]:
+    """The options of a class that have a default, as plain data."""
+    cls = getattr(cls, "options", cls)
+    if is_dataclass(cls):
+        made = {
+            field.name: field.default
+            if field.default_factory is MISSING
+            else field.default_factory()
+            for field in fields(cls)
+            if field.metadata != INTERNAL
+        }
+    else:
+        parameters = inspect.signature(cls).parameters
+        made = {name: p.default for name, p in parameters.items() if name != "backbone"}
+    plain = (type(None), bool, int, float, str, tuple, list, dict)
+    kept = {name: x for name, x in made.items() if type(x) in plain or is_dataclass(x)}
+    return to_jsonable_python(kept)
+
+
+def _with_defaults(option: str, node: Any) -> Any:
+    """``node``, with the defaults of every class that it or its members name."""
+    if not isinstance(node, dict):
+        return node
+    if "_target_" not in node:
+        return {k: _with_defaults(f"{option}.{k}".lstrip("."), v) for k, v in node.items()}
+    filled = {"_target_": None, **_defaults(locate(f"{option}._target_", node["_target_"]))}
+    for name, value in node.items():
+        default = filled.get(name)
+        if isinstance(value, dict) and isinstance(default, str):  # Parameters of a built-in.
+            default = {"_target_": default}
+        merges = isinstance(value, dict) and isinstance(default, dict)
+        filled[name] = default | value if merges else value
+    return filled
 
 
 def _names(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
@@ -37,73 +120,53 @@ def _names(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _names(value, f"{prefix}{name}.")
 
 
-def _check_choice(group: str, choice: str) -> None:
-    choices = sorted(path.stem for path in (CONFIGS / group).glob("*.yaml"))
-    if choice not in choices:
-        hint = " For a folder or a Hub id, use backbone.path=." if group == "backbone" else ""
-        raise RedraftError(
-            f"There is no {group} '{choice}'. Choose from: {', '.join(choices)}.{hint}"
-        )
+def _check_names(typed: Iterable[str], composed: Config, config: Config) -> None:
+    """Refuse a name that nothing would read. After a +, a class is left to refuse it itself."""
+    known = set(_names(_with_defaults("", composed))) - {"job"}
+    metrics = {f"metrics.{name}": node for name, node in (config.get("metrics") or {}).items()}
+    for option, node in ({name: config[name] for name in composed} | metrics).items():
+        if isinstance(node, dict) and "_target_" in node:
+            known |= {
+                option,
+                *_names(_with_defaults(option, {"_target_": node["_target_"]}), f"{option}."),
+            }
+    open_ended = ("trainer.", *(f"{option}." for option in PLUGGABLE))
+    classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
+    for word in typed:
+        name = word.lstrip("+")
+        if name not in known and not name.startswith(open_ended + classes * (name != word)):
+            raise no_such_option(name, known)
 
 
-def _check_name(name: str, known: Sequence[str]) -> None:
-    if name not in known:
-        close = difflib.get_close_matches(name, known, n=1, cutoff=0.75)
-        advice = f"Did you mean {close[0]}?" if close else "Add --show to see the options."
-        raise RedraftError(f"There is no option '{name}' with these groups. {advice}")
-
-
-def compose(job: str, overrides: Sequence[str]) -> Config:
-    """The settings of ``job``, as plain dictionaries."""
-    groups, values, texts = [], [], {}
+def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> Config:
+    """The options of ``job`` as plain dictionaries. ``origin`` is a run to take them from."""
+    choices, values = {}, {}
     for override in overrides:
-        name, equals, value = override.partition("=")
-        # A W&B sweep writes null as Python's None.
-        value = "null" if value == "None" else value
+        name, equals, text = override.partition("=")
         if not equals:
             raise RedraftError(f"'{override}' is not of the form name=value.")
-        if (CONFIGS / (group := name.lstrip("+"))).is_dir() and group.isidentifier():
-            _check_choice(group, value)
-            groups.append(f"{group}={value}")
-        elif _TEXT_OPTION.fullmatch(name):
-            texts[name] = (
-                None if value == "null" else re.sub(r"""(?s)^(['"])(.*)\1$""", r"\2", value)
-            )
+        if (group := name.lstrip("+")).isidentifier() and (CONFIGS / group).is_dir():
+            choices[group] = text
         else:
-            values.append(f"{name}={value}")
+            values[name] = text
+    if origin and job == "train" and stored_options(origin)["job"] == "backbone":
+        choices.setdefault("experiment", "backbone")
     try:
-        known = list(_names(_compose(job, groups)))
-        for name in [*texts, *(value.partition("=")[0] for value in values if value[0] != "+")]:
-            _check_name(name, known)
-        config = _compose(job, groups + values)
+        config, typed = deepcopy(composed := _groups(job, choices)), {}
+        if origin:
+            # A group that is typed, or that a typed preset changes, is not taken from the run.
+            typed_groups = {g: c for g, c in choices.items() if f"{g}={c}" in overrides}
+            plain = _groups(job, {g: c for g, c in choices.items() if g not in typed_groups})
+            changed = (name for name in composed if composed[name] != plain.get(name))
+            config = inherited(origin, config, {*typed_groups, *changed})
+        # Shorter names first, so that a plug-in's parameters may stand before its name.
+        for name in sorted(values, key=lambda name: name.count(".")):
+            typed[name.lstrip("+")] = value = _parse(name.lstrip("+"), values[name], config)
+            _assign(config, name.lstrip("+"), value)
     except (HydraException, OmegaConfBaseException) as error:
-        raise RedraftError(
-            f"Cannot read the options {' '.join(overrides)}: {str(error).splitlines()[0]}"
-        ) from error
-    for name, text in texts.items():
-        *parents, last = name.split(".")
-        node = config
-        for parent in parents:
-            node = node[parent]
-        node[last] = text
-    return config
-
-
-def to_yaml(config: Config) -> str:
-    return yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
-
-
-def target(group: str, node: Mapping[str, Any]) -> Any:
-    """The class that a node's ``_target_`` names."""
-    return resolve(f"{group}._target_", node["_target_"], {})
-
-
-def options(node: Mapping[str, Any]) -> dict[str, Any]:
-    """A node's arguments."""
-    return {name: value for name, value in node.items() if name != "_target_"}
-
-
-def instantiate(group: str, node: Mapping[str, Any], **more: Any) -> Any:
-    """Build a node's ``_target_``. A bad value is reported under the name that the user typed."""
-    with checked(group):
-        return target(group, node)(**options(node) | more)
+        cause = str(error).splitlines()[0]
+        raise RedraftError(f"Cannot read the options {' '.join(overrides)}: {cause}") from error
+    if origin:
+        refuse_untyped_code(origin, config, typed, CONFIGS)
+    _check_names(values, composed, config)
+    return _with_defaults("", config)

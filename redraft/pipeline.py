@@ -1,52 +1,65 @@
 """The Python front door: prompts are denoised into drafts, and drafts are corrected."""
 
-import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 
 from redraft.backbones import Backbone, load_backbone
-from redraft.decoding.correct import Corrector
-from redraft.decoding.frame import Frame
+from redraft.decoding.correct import Careful, Corrector
+from redraft.decoding.protection import protected
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.decoding.windows import Passage, window_batches
 from redraft.planning.planner import Planner
 from redraft.records import Record
-from redraft.sampling import Streams
-from redraft.tasks.example import Example, content_key
+from redraft.tasks.example import Example, examples_of
 
 
 @dataclass(frozen=True)
 class Pipeline:
-    """A backbone with its decoding settings. No result depends on ``batch_size``."""
+    """A backbone with its decoding settings.
+
+    Attributes:
+        batch_size: the sequences in a forward pass; by default 16, or 256 for a miniature. No
+            result depends on it.
+
+    Example:
+        >>> pipeline = Pipeline.from_pretrained("mini")
+        >>> pipeline.generate("3 +4 *2 -7 +5 *3 -1 ?", steps=12)[0].text[-1]
+        '5'
+    """
 
     backbone: Backbone
     sampler: Sampler = field(default_factory=Unmask)
     corrector: Corrector | None = None
     seed: int = 0
-    batch_size: int = 16
+    batch_size: int | None = None
 
     @classmethod
     def from_pretrained(
         cls,
         path: str | Path = "mini",
         *,
-        planner: str | Path | None = None,
+        planner: Planner | str | Path | None = None,
         device: str | torch.device = "cpu",
         dtype: str = "auto",
         **settings: Any,
-    ) -> "Pipeline":
+    ) -> Self:
         """Load a backbone, and a planner if one is given. ``settings`` are the other fields."""
         if planner is not None:
-            settings["sampler"] = replace(
-                settings.get("sampler", Unmask()), opener=Planner.load(planner)
-            )
+            opener = planner if isinstance(planner, Planner) else Planner.load(planner)
+            settings["sampler"] = replace(settings.get("sampler", Unmask()), opener=opener)
         return cls(load_backbone(path, device, dtype), **settings)
+
+    @property
+    def sequences_at_once(self) -> int:
+        """``batch_size``, or the backbone's default."""
+        return self.batch_size or self.backbone.checkpoint.batch_size
 
     def generate(self, prompts: str | Sequence[str] = "", **sampler_settings: Any) -> list[Record]:
         """One record a prompt; an empty prompt gives an unconditional sample.
@@ -54,131 +67,88 @@ class Pipeline:
         Keywords, such as ``steps=32``, override the sampler's settings for this call.
         """
         pipeline = replace(self, sampler=replace(self.sampler, **sampler_settings))
-        return pipeline.run(_examples([prompts] if isinstance(prompts, str) else prompts, "prompt"))
+        return pipeline.run(examples_of(prompts, are_drafts=False))
 
     def correct(self, texts: str | Sequence[str], **corrector_settings: Any) -> list[Record]:
         """Mend texts of any length, with careful settings unless the pipeline has a corrector.
 
         Keywords, such as ``k=4``, override the corrector's settings for this call.
         """
-        pipeline = replace(self, corrector=replace(self.corrector or CAREFUL, **corrector_settings))
-        return pipeline.run(_examples([texts] if isinstance(texts, str) else texts, "draft"))
+        corrector = replace(self.corrector or Careful(), **corrector_settings)
+        return replace(self, corrector=corrector).run(examples_of(texts, are_drafts=True))
 
     def run(self, examples: Sequence[Example]) -> list[Record]:
-        """Denoise the examples that have no draft, then correct them all."""
-        drafts = self.draft(examples)
+        """The records of any number of examples, in their order."""
+        order = sorted(range(len(examples)), key=lambda index: -examples[index].size)
+        records: dict[int, Record] = {}
+        for first in range(0, len(order), self.sequences_at_once):
+            batch = order[first : first + self.sequences_at_once]
+            records.update(zip(batch, self.decode([examples[i] for i in batch]), strict=True))
+        return [records[index] for index in range(len(examples))]
+
+    def decode(self, batch: Sequence[Example]) -> list[Record]:
+        """Denoise the examples of one batch that have no draft, then correct them all."""
+        drafts = self.draft(batch)
         if self.corrector is None:
             return drafts
-        return self.revise(examples, drafts, self.corrector)[self.corrector.steps]
-
-    def frame(self, examples: Sequence[Example]) -> Frame:
-        """The prompts of a batch, each followed by the sampler's window."""
-        length, _ = self.sampler.resolved(self.backbone).shape
-        prompts = [self.backbone.codec.prompt(e.prompt, e.prefill) for e in examples]
-        for prompt in prompts:
-            self._warn_if_unreadable(prompt)
-        streams = Streams.of(self.seed, [example.key for example in examples])
-        return Frame.around(
-            self.backbone, [e.id for e in examples], prompts, [length] * len(prompts), streams
-        )
+        return self.revise(batch, drafts, self.corrector)[self.corrector.steps]
 
     @torch.inference_mode()
-    def draft(self, examples: Sequence[Example]) -> list[Record]:
-        """Records before correction."""
-        codec, records = self.backbone.codec, {}
-        for index, example in enumerate(examples):
-            if example.draft is not None:
-                tokens = codec.encode(example.draft)
-                self._warn_if_unreadable(tokens)
-                records[index] = uncorrected(example, example.draft, tokens)
-        waiting = sorted(
-            set(range(len(examples))) - records.keys(), key=lambda i: len(examples[i].prompt)
-        )
-        for first in range(0, len(waiting), self.batch_size):
-            batch = waiting[first : first + self.batch_size]
-            frame = self.frame([examples[index] for index in batch])
-            (state,) = deque(self.sampler.resolved(self.backbone).run(frame), maxlen=1)
+    def draft(self, batch: Sequence[Example]) -> list[Record]:
+        """The records of one batch before correction."""
+        backbone, codec = self.backbone, self.backbone.codec
+        generated = []
+        if prompts := [example for example in batch if example.draft is None]:
+            sampler = self.sampler.resolved(backbone)
+            (state,) = deque(sampler.run(backbone, sampler.start(backbone, prompts, self.seed)), 1)
             results = (state.tokens.tolist(), state.forwards.tolist(), state.revealed_at.tolist())
-            for index, tokens, forwards, steps in zip(batch, *results, strict=True):
-                text = codec.text(tokens)
-                records[index] = uncorrected(
-                    examples[index], text, tokens, forwards=forwards, revealed_at=steps
-                )
-        return [records[index] for index in range(len(examples))]
+            generated = [
+                example.record(codec.text(tokens), tokens, forwards=forwards, revealed_at=steps)
+                for example, tokens, forwards, steps in zip(prompts, *results, strict=True)
+            ]
+        given = [e.record(e.draft, codec.encode(e.draft)) for e in batch if e.draft is not None]
+        codec.warn_if_unreadable(record.tokens or [] for record in given)
+        return [(generated if example.draft is None else given).pop(0) for example in batch]
 
     @torch.inference_mode()
     def revise(
         self,
-        examples: Sequence[Example],
+        batch: Sequence[Example],
         drafts: Sequence[Record],
         corrector: Corrector,
         snapshots: Iterable[int] = (),
     ) -> dict[int, list[Record]]:
         """The records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
-        passages = [self._passage(e, draft) for e, draft in zip(examples, drafts, strict=True)]
+        backbone, codec, pattern = self.backbone, self.backbone.codec, protected(corrector.protect)
+        frozen = [
+            codec.frozen(d.tokens or [], e.draft, pattern)
+            for e, d in zip(batch, drafts, strict=True)
+        ]
+        passages = list(map(partial(Passage.of, codec), drafts, (e.key for e in batch), frozen))
         budgets = sorted({corrector.steps, *snapshots})
         tokens = {budget: [list(passage.tokens) for passage in passages] for budget in budgets}
         forwards = {budget: [draft.forwards for draft in drafts] for budget in budgets}
-        for batch in window_batches(self.backbone, passages, self.seed, self.batch_size):
-            rounds = replace(corrector, steps=budgets[-1]).run(
-                batch.frame, batch.tokens, batch.active
-            )
-            now, done = (batch.tokens, torch.zeros(len(batch.tokens), dtype=torch.long)), 0
+        for windows, state in window_batches(backbone, passages, self.seed, self.sequences_at_once):
+            rounds = replace(corrector, steps=budgets[-1]).run(backbone, state)
             for budget in budgets:
-                for _ in range(budget - done):
-                    now = next(rounds, now)
-                done = budget
-                for window, row, spent in zip(
-                    batch.windows, now[0].tolist(), now[1].tolist(), strict=True
-                ):
+                while state.number < budget:
+                    state = next(rounds)
+                results = zip(windows, state.tokens.tolist(), state.forwards.tolist(), strict=True)
+                for window, row, spent in results:
                     tokens[budget][window.passage][window.in_passage] = row[window.in_window]
                     forwards[budget][window.passage] += spent
-        return {
-            budget: list(map(self._revised, examples, drafts, tokens[budget], forwards[budget]))
-            for budget in budgets
-        }
+        anchors = frozen if corrector.protect else [set[int]()] * len(batch)
+        revised = partial(map, self._revised, batch, drafts, anchors)
+        return {budget: list(revised(tokens[budget], forwards[budget])) for budget in budgets}
 
-    def _passage(self, example: Example, draft: Record) -> Passage:
-        codec = self.backbone.codec
-        frozen = codec.split_characters(example.draft) if example.draft else ()
-        return Passage.of(codec, draft, example.key, frozen)
-
-    def _revised(self, example: Example, draft: Record, tokens: list[int], forwards: int) -> Record:
+    def _revised(
+        self, example: Example, draft: Record, frozen: set[int], tokens: list[int], forwards: int
+    ) -> Record:
         codec = self.backbone.codec
         if tokens == draft.tokens:
             text = draft.text
         elif example.draft is None:
             text = codec.text(tokens)
         else:
-            text = codec.rewrite(example.draft, draft.tokens or [], tokens)
+            text = codec.rewrite(example.draft, draft.tokens or [], tokens, frozen)
         return replace(draft, text=text, tokens=tokens, forwards=forwards)
-
-    def _warn_if_unreadable(self, tokens: list[int]) -> None:
-        if self.backbone.codec.mostly_unknown(tokens):
-            warnings.warn(
-                "Most words of some texts are not in this backbone's vocabulary, so it can neither "
-                "answer nor correct them. For English, try backbone=roberta.",
-                stacklevel=1,
-            )
-
-
-# The settings of `correction=careful`.
-CAREFUL = Corrector(selector="nll", steps=32, k=2, temperature=0.0, min_gain=2.0)
-
-
-def uncorrected(
-    example: Example, text: str, tokens: list[int] | None = None, **more: Any
-) -> Record:
-    """The record of a draft that correction has not touched."""
-    more |= {"id": example.id, "prompt": example.prompt, "prefill": example.prefill or None}
-    return Record(draft=text, text=text, draft_tokens=tokens, tokens=tokens, **more)
-
-
-def _examples(texts: Iterable[str], role: str) -> list[Example]:
-    examples, repeats = [], Counter[str]()
-    for number, text in enumerate(texts, 1):
-        prompt, draft = (text, None) if role == "prompt" else ("", text)
-        examples.append(
-            Example(str(number), content_key(repeats, prompt, draft), prompt, draft=draft)
-        )
-    return examples

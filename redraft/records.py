@@ -8,7 +8,8 @@ from redraft.hashing import digest
 _ALWAYS_WRITTEN = ("draft_tokens", "tokens")
 
 
-@dataclass(frozen=True, kw_only=True)
+# Not frozen, since Lightning rebuilds what passes through a Trainer.
+@dataclass(kw_only=True)
 class Record:
     """A text before correction (``draft``) and after it (``text``).
 
@@ -17,6 +18,7 @@ class Record:
         forwards: the forward passes that denoising and correction spent on it.
         revealed_at: for each position, the denoising step that gave it its token.
         setting: in a study, the name of the setting.
+        arms: in a planner's test, the reward of each way to open.
     """
 
     id: str
@@ -31,15 +33,18 @@ class Record:
     revealed_at: list[int] | None = None
     prefill: str | None = None
     setting: str | None = None
+    arms: dict[str, float] | None = None
 
     def __str__(self) -> str:
         return self.text
 
     def to_row(self) -> dict[str, Any]:
+        """As JSON data."""
         return {k: v for k, v in vars(self).items() if v is not None or k in _ALWAYS_WRITTEN}
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Record":
+        """The inverse of ``to_row``."""
         return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
 
     def as_draft(self) -> "Record":

@@ -10,6 +10,8 @@ from pydantic.dataclasses import dataclass
 from redraft.errors import RedraftError
 
 T = TypeVar("T")
+# The metadata of a field that code sets, and that is no option of the command line.
+INTERNAL = {"internal": True}
 _CHECKS = ConfigDict(
     extra="forbid", allow_inf_nan=False, arbitrary_types_allowed=True, coerce_numbers_to_str=True
 )

@@ -11,8 +11,6 @@ from typing import Any
 
 from redraft.errors import RedraftError
 
-FORMAT_VERSION = 1
-
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
@@ -32,36 +30,40 @@ def atomically(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """Replace a file, all at once."""
     with atomically(path) as temporary:
         temporary.write_bytes(content)
 
 
-def write_text(path: Path, text: str) -> None:
-    write_bytes(path, text.encode())
+def to_json(content: Any) -> str:
+    """The text of a JSON file."""
+    return json.dumps(content, indent=2, default=str, allow_nan=False) + "\n"
 
 
-def write_json(path: Path, content: Any) -> None:
-    write_text(path, json.dumps(content, indent=2, default=str, allow_nan=False) + "\n")
-
-
-def write_versioned(path: Path, content: Mapping[str, Any]) -> None:
+def write_versioned(path: Path, version: int, content: Mapping[str, Any]) -> None:
     """Write the JSON file that describes a run folder, a rollout store or a planner."""
-    write_json(path, {"format_version": FORMAT_VERSION, **content})
+    write_bytes(path, to_json({**content, "format_version": version}).encode())
 
 
-def read_versioned(path: Path) -> dict[str, Any]:
-    """Read what ``write_versioned`` wrote, and refuse the work of a later release."""
+def read_json(path: Path) -> Any:
+    """A JSON file of ours."""
     try:
-        content = json.loads(path.read_bytes())
-        version = content["format_version"]
+        return json.loads(path.read_bytes())
     except FileNotFoundError as error:
         raise RedraftError(f"{path} does not exist.") from error
-    except (ValueError, KeyError, TypeError) as error:
+    except ValueError as error:
         raise RedraftError(f"{path} is damaged, or was not written by Redraft.") from error
-    if version != FORMAT_VERSION:
+
+
+def read_versioned(path: Path, latest: int) -> dict[str, Any]:
+    """Read what ``write_versioned`` wrote, and refuse the work of a later release."""
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("format_version"), int):
+        raise RedraftError(f"{path} is damaged, or was not written by Redraft.")
+    if content["format_version"] > latest:
         raise RedraftError(
-            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}. "
-            "Upgrade Redraft."
+            f"{path} has format version {content['format_version']}, and this release reads up to "
+            f"{latest}. Upgrade Redraft."
         )
     return content
 

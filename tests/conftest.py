@@ -1,11 +1,12 @@
 import os
+import sys
 
 os.environ.update(WANDB_MODE="offline", WANDB_SILENT="true", WANDB_ERROR_REPORTING="false")
 os.environ.update(TRANSFORMERS_VERBOSITY="error", HF_HUB_DISABLE_PROGRESS_BARS="1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest
-from support import GOLDEN, ROBERTA, run
+from support import GOLDEN, ROBERTA, forget_local_modules, run
 
 from redraft import load_backbone
 
@@ -13,6 +14,11 @@ from redraft import load_backbone
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    # A cached compilation would hide an edit that is made within the same second.
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    forget_local_modules()
 
 
 @pytest.fixture(scope="session")

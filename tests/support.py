@@ -5,9 +5,10 @@ import shlex
 import socket
 import subprocess
 import sys
+import textwrap
 import time
 from dataclasses import dataclass, field
-from importlib import import_module
+from importlib import import_module, invalidate_caches
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,8 @@ from redraft import load_backbone
 from redraft.backbones.base import Backbone, select
 from redraft.config import compose
 from redraft.decoding.frame import Frame
-from redraft.sampling import Streams
+from redraft.decoding.state import State
+from redraft.diffusion.sampling import Streams
 
 ROOT = Path(__file__).parents[1]
 GOLDEN = ROOT / "tests" / "golden"
@@ -38,9 +40,9 @@ def _arguments(options):
     ] + given
 
 
-def run(job, options=""):
+def run(job, options="", origin=None):
     """Run a job in this process, and return its folder."""
-    config = compose(job, _arguments(options))
+    config = compose(job, _arguments(options), origin)
     import_module(f"redraft.jobs.{config['job']}").run(config)
     return Path(config["run_dir"] or "runs")
 
@@ -79,6 +81,34 @@ def values(folder):
 def frame_of(backbone, prompts, length):
     ids = [str(index) for index in range(len(prompts))]
     return Frame.around(backbone, ids, prompts, [length] * len(prompts), Streams.of(0, ids))
+
+
+def state_of(backbone, prompts, window, total=1):
+    """A state that holds ``[B, L]`` windows after prompts of ids, all of it editable."""
+    frame, masked = frame_of(backbone, prompts, window.shape[1]), window == backbone.noise.mask_id
+    return State.start(frame, window, masked, torch.ones_like(masked), total)
+
+
+def denoised(sampler, backbone, prompts):
+    """The last state of a sampler that starts from masks, after prompts of ids."""
+    length, steps = sampler.shape
+    masks = torch.full((len(prompts), length), backbone.noise.mask_id)
+    return last(sampler.run(backbone, sampler.scheduled(state_of(backbone, prompts, masks, steps))))
+
+
+def write_module(name, code):
+    """A user's module in the working folder, which the next import reads anew."""
+    path = Path(*name.split(".")).with_suffix(".py")
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(textwrap.dedent(code))
+    forget_local_modules()
+
+
+def forget_local_modules():
+    for name, module in list(sys.modules.items()):
+        if Path(vars(module).get("__file__") or "/").is_relative_to(Path.cwd()):
+            del sys.modules[name]
+    invalidate_caches()
 
 
 def last(steps):

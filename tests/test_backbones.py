@@ -12,7 +12,7 @@ from redraft import RedraftError, load_backbone
 from redraft.backbones import dream, llada
 from redraft.backbones.bidirectional import require
 from redraft.backbones.dit import Dit, DitConfig
-from redraft.pretrained import detach_head
+from redraft.backbones.pretrained import detach_head
 
 FAMILIES = ["gidd", "llada", "dream"]
 

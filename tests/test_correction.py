@@ -1,15 +1,16 @@
 import random
+import re
 
 import pytest
 import torch
-from support import Scripted, frame_of, script
+from support import Scripted, script, state_of
 
 from redraft import Pipeline
-from redraft.config import compose, instantiate
-from redraft.decoding.correct import Corrector
+from redraft.config import compose
+from redraft.decoding.correct import Careful, Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.decoding.windows import cut
-from redraft.pipeline import CAREFUL
+from redraft.plugins import instantiate
 from redraft.tasks import Arithmetic, Example
 
 CLEAN = "The children walked to the park and played with a red ball until the sun went down."
@@ -19,8 +20,8 @@ BROKEN = "The children walked to the park and played Senate a red ball until the
 def rounds(table, tokens, **settings):
     backbone, tokens = Scripted.saying(table), torch.tensor(tokens)
     corrector = Corrector(**{"method": "direct", "temperature": 0.0, "steps": 1} | settings)
-    frame = frame_of(backbone, [[]] * len(tokens), tokens.shape[1])
-    return list(corrector.run(frame, tokens, torch.ones_like(tokens, dtype=torch.bool))), backbone
+    states = corrector.run(backbone, state_of(backbone, [[]] * len(tokens), tokens))
+    return [(state.tokens, state.forwards) for state in states], backbone
 
 
 # Everywhere the current token is 0 and the candidate is 1.
@@ -126,6 +127,36 @@ def test_roberta_mends_an_error_and_leaves_clean_text(roberta, method):
     assert (records[2].text == odd) == (records[2].tokens == records[2].draft_tokens)
 
 
+LAID_OUT = [
+    "Dear Anna,\n\nThe meeting is on Monday.\nPlease bring the report.\n\nBest wishes,\nTom",
+    "Name\tRole\r\n  Ann\tChair\r\n\r\n    an indented line",
+    "The contract starts on 2024-11-03, and error 418 costs $1,250.50 in 2027.",
+]
+
+
+@pytest.mark.parametrize("model", ["FacebookAI/roberta-base", "google-bert/bert-base-uncased"])
+def test_repair_leaves_line_breaks_tabs_and_numbers_alone(model):
+    def skeleton(text):
+        return re.findall(r"\s{2,}|[^\S ]|\S*\d\S*", text)
+
+    # With no bar and a high temperature, every token that may change is likely to.
+    pipeline, wild = Pipeline.from_pretrained(model), {"min_gain": None, "temperature": 3, "k": 99}
+    for record in pipeline.correct(LAID_OUT, steps=2, **wild):
+        assert record.text != record.draft and skeleton(record.text) == skeleton(record.draft)
+    for record in pipeline.correct(LAID_OUT, steps=2, protect=[], **wild):
+        assert skeleton(record.text) != skeleton(record.draft)
+
+
+def test_protected_text_is_never_written_and_holds_in_generated_text_too():
+    backbone = Scripted.saying(script(*[{0: 0}] * 4))
+    seven, newline, a, b = backbone.codec.encode("7\nab")
+    backbone.script = script({}, {seven: 9, a: 1}, {newline: 9, a: 1}, {b: 9})
+    pipeline, examples = Pipeline(backbone), [Example("1", "1")]
+    drafts = [examples[0].record("bb7", [b, b, seven])]
+    assert pipeline.revise(examples, drafts, Careful(method="direct"))[32][0].text == "aa7"
+    assert pipeline.revise(examples, drafts, Corrector(method="direct"))[8][0].text == "7\nb"
+
+
 def test_text_that_the_backbone_cannot_read_is_left_alone(mini):
     with pytest.warns(UserWarning, match="not in this backbone's vocabulary"):
         assert (
@@ -153,7 +184,7 @@ def test_the_bundled_backbone_solves_its_task_and_gains_from_correction(mini):
         ("balanced", Corrector(k=8, temperature=0.1, steps=8)),
         ("high_fidelity", Corrector(k=1, temperature=0.1, steps=16)),
         ("creative", Corrector(k=8, temperature=1.0, steps=256)),
-        ("careful", CAREFUL),
+        ("careful", Careful()),
     ],
 )
 def test_presets(name, expected):

@@ -8,7 +8,7 @@ from redraft import Pipeline, load_backbone
 from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
-from redraft.sampling import Streams
+from redraft.diffusion.sampling import Streams
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 

@@ -1,18 +1,22 @@
 """The manual's Python runs, and its commands run or, where they need big models, at least build."""
 
+import doctest
 import re
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 from support import GPT2, ROOT, run, shell, write_jsonl
 
-from redraft.config import compose, instantiate
+from redraft.config import compose
 from redraft.jobs import report
 from redraft.jobs.parts import Parts
+from redraft.plugins import instantiate
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-RUN_IN_FULL = ("README.md", "extending.md", "planner.md", "tasks.md")
+SOURCE = ("redraft", "callbacks", "datamodules", "lightning_modules")
+RUN_IN_FULL = ("README.md", "extending.md", "planner.md", "tasks.md", "lightning.md")
 COMMAND = re.compile(
     r"(?:python |redraft |torchrun \S+ )(train|evaluate|study|report)(?:\.py)?( .*)?$", re.MULTILINE
 )
@@ -23,8 +27,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_pages_examples_work(page, monkeypatch):
-    monkeypatch.syspath_prepend(".")
+def test_a_pages_examples_work(page):
     Path("mine.py").write_text(code := blocks(page, "python"))
     Path("notes.txt").write_text("It was a fine day.\n")
     Path("chains.csv").write_text("chain,digit\n" + "".join(f"{n} +1,{n + 1}\n" for n in range(9)))
@@ -57,6 +60,22 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        path
+        for folder in SOURCE
+        for path in sorted((ROOT / folder).rglob("*.py"))
+        if ">>>" in path.read_text()
+    ],
+    ids=lambda path: path.name,
+)
+def test_a_docstrings_example_works(path):
+    name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removeprefix("redraft.")
+    failed, tried = doctest.testmod(import_module(f"redraft.{name}"))
+    assert tried and not failed
 
 
 def test_make_run_is_the_first_command():

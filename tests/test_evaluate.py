@@ -8,11 +8,13 @@ import pytest
 import torch
 from support import GOLDEN, GPT2, run, samples, values, write_jsonl
 
-from redraft import RedraftError, backbones
-from redraft.config import CONFIGS, compose, instantiate
+from redraft import RedraftError
+from redraft.backbones import Checkpoint
+from redraft.config import CONFIGS, compose
 from redraft.jobs.parts import Parts
-from redraft.jobs.watchdog import Watchdog
 from redraft.pipeline import Pipeline
+from redraft.plugins import instantiate
+from redraft.runs.watchdog import Watchdog
 
 QUICK = "task.limit=9 metrics=none"
 
@@ -56,7 +58,7 @@ def test_repair_mends_a_users_file(capsys):
         f"experiment=repair 'task.path=my notes, (1).txt' metrics.gen_ppl.model={GPT2} "
         "metrics.self_ppl.points=2",
     )
-    mended = (folder / "corrected.txt").read_text().splitlines()
+    mended = (folder / "corrected.txt").read_bytes().decode().split("\r\n")
     assert mended == [lines[0].replace("Senate", "and"), *lines[1:]]
     result, manifest = values(folder), json.loads((folder / "manifest.json").read_text())
     assert result["final/gen_ppl"] < result["draft/gen_ppl"] and 0.8 < result["similarity"] < 1
@@ -66,7 +68,7 @@ def test_repair_mends_a_users_file(capsys):
 
 
 def test_grading_loads_no_model(monkeypatch):
-    monkeypatch.delattr(backbones, "load_backbone")
+    monkeypatch.delattr(Checkpoint, "load")
     rows = [
         {"puzzle": "0034341200434321", "solution": "1234341221434321", "draft": f"<answer>{grid}"}
         for grid in ("2134341212434321", "12")
@@ -162,7 +164,6 @@ def test_the_default_folder_is_named_after_the_settings():
     [
         ("seed=1", "seed: 0 -> 1"),
         ("correction.k=2", "correction.k: 1 -> 2"),
-        ("metrics.self_ppl.points=3", "metrics.self_ppl.points"),
         (f"backbone.path={GOLDEN}/gidd", "backbone.files"),
         ("", "task.path"),
     ],
@@ -186,7 +187,7 @@ def test_a_users_own_folder_is_not_overwritten():
 
 
 def test_two_processes_cannot_write_one_folder():
-    other = Watchdog(Path("run"), rank=1, world_size=2, speaks=False)
+    other = Watchdog(Path("run"), rank=1, world_size=2, prints=False)
     other.lock()
     with pytest.raises(RedraftError, match="Another process is writing"):
         run("evaluate", QUICK)
@@ -226,36 +227,3 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
     monkeypatch.setattr(Pipeline, "draft", cramped)
     assert samples(run("evaluate", f"{QUICK} batch_size=8")) == expected
     assert sizes == [8, 4, 2, 2, 2, 2, 1]
-
-
-def test_a_users_own_metric(monkeypatch):
-    monkeypatch.syspath_prepend(".")
-    Path("own_metric.py").write_text(
-        "from redraft.metrics import Summed\n"
-        "class Words(Summed):\n"
-        "    name = 'words'\n"
-        "    def statistics(self, texts):\n"
-        "        return self.table([(len(text.split()), 1) for text in texts])\n"
-    )
-    folder = run("evaluate", f"{QUICK} +metrics.words._target_=own_metric.Words")
-    assert values(folder)["final/words"] == pytest.approx(
-        sum(len(r["text"].split()) for r in samples(folder)) / 9
-    )
-
-
-def test_a_users_own_order_and_selector_are_named_in_the_config(monkeypatch):
-    monkeypatch.syspath_prepend(".")
-    code = Path("own_rules.py")
-    code.write_text(
-        "from redraft.decoding.orders import Order as Left\ndef never(p, k, alpha):\n    return "
-        "p.nll < 0\n"
-    )
-    options = f"{QUICK} sampler.order=own_rules.Left correction.selector=own_rules.never"
-    rows = samples(run("evaluate", options))
-    assert all(
-        row["revealed_at"] == sorted(row["revealed_at"]) and row["text"] == row["draft"]
-        for row in rows
-    )
-    code.write_text(code.read_text().replace("<", ">"))
-    with pytest.raises(RedraftError, match=r"correction\.selector"):
-        run("evaluate", options)

@@ -7,7 +7,8 @@ import pytest
 from support import write_jsonl
 
 from redraft import RedraftError
-from redraft.tasks import Gsm8k, Math, Sudoku, Text, competition_math, files, gsm8k
+from redraft.tasks import Gsm8k, Math, Sudoku, Text, competition_math, gsm8k
+from redraft.tasks.files import rows as files
 
 ROWS = [
     {"question": "Zoë has 3, 李 has 4; how many?", "answer": "7"},

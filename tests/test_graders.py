@@ -5,7 +5,8 @@ import pytest
 from support import PUBLIC_DATA, needs_public_data
 
 from redraft import RedraftError
-from redraft.tasks import Arithmetic, Countdown, Gsm8k, Math, Sudoku, Text, latex
+from redraft.tasks import Arithmetic, Countdown, Gsm8k, Math, Sudoku, Text
+from redraft.tasks.graders import latex
 from redraft.tasks.sudoku import solutions
 
 

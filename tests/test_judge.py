@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 from support import free_port, run, shell, values
 
-from redraft import RedraftError, hub
+from redraft import RedraftError
+from redraft.backbones import hub
 from redraft.metrics import Judge
 from redraft.metrics.judge import ASPECTS
 

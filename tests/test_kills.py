@@ -10,7 +10,6 @@ from safetensors.torch import load_file
 from support import run, samples, values, wait_until
 
 from redraft.datamodules import corpus
-from redraft.journal import Journal
 from redraft.planning.store import RolloutStore
 
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -41,10 +40,13 @@ def test_kills_while_decoding_and_scoring():
         "task.limit=150 sampler.temperature=1 metrics.self_ppl.points=8",
         random.Random(0),
     )
-    for name in ("samples", "scores/self_ppl"):
-        journal = Journal(Path(f"run/{name}.jsonl"))
-        kill_five_times("evaluate", options, lambda journal=journal: len(journal.keys()), rng)
-        assert not journal.path.exists()
+    for parts in ("run/.samples.parts/*", "run/scores/.self_ppl-*.parts/*"):
+
+        def written(parts=parts):
+            return sum(path.stat().st_size for path in Path().glob(parts))
+
+        kill_five_times("evaluate", options, written, rng)
+        assert written()
     resumed, unbroken = run("evaluate", options), run("evaluate", f"{options} run_dir=unbroken")
     assert samples(resumed) == samples(unbroken)
     assert values(resumed) == pytest.approx(values(unbroken), rel=1e-5, abs=1e-5)

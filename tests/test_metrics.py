@@ -9,7 +9,7 @@ from support import GPT2, MINILM, Scripted, script
 from torchmetrics import MetricCollection
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
-from redraft import hub
+from redraft.backbones import hub
 from redraft.metrics import (
     Accuracy,
     Bleu,

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,23 +8,23 @@ import pytest
 import torch
 from support import GOLDEN, GPT2, run, samples, values, write_jsonl
 
-from redraft import Pipeline, RedraftError
-from redraft.config import compose, instantiate
+from redraft import Pipeline, RedraftError, jobs
+from redraft.backbones.gidd import Gidd
 from redraft.datamodules.rollouts import RolloutsDataModule
 from redraft.decoding.orders import Order
 from redraft.decoding.unmask import Unmask
+from redraft.diffusion.sampling import Streams
+from redraft.metrics import Accuracy
 from redraft.planning.openings import Pool, marks_of
 from redraft.planning.rollouts import Explorer
-from redraft.planning.store import RolloutStore
+from redraft.planning.store import RolloutStore, TrainingSet
 from redraft.tasks import Arithmetic
 
 TINY = "task.limit=6 planner.epochs=1"
 
 
 def explorer(backbone, sampler, examples, reward):
-    return Explorer(
-        sampler.resolved(backbone), Pipeline(backbone, sampler).frame(examples), examples, reward
-    )
+    return Explorer(backbone, sampler, examples, 0, reward)
 
 
 def length_reward(examples, texts):
@@ -38,29 +39,26 @@ def test_rollouts_equal_separate_runs_and_cost_less(mini, golden, name, settings
     backbone, examples = golden.get(name, mini), Arithmetic(limit=3).examples()
     sampler = Unmask(**{"length": 24, "steps": 6} | settings)
     rollouts = explorer(backbone, sampler, examples, length_reward).collect(Pool(size=9))
-    keys = Pipeline(backbone, sampler).frame(examples).streams.keys
+    keys = Streams.of(0, [example.key for example in examples]).keys
+    openings = torch.stack([rollout.openings for rollout in rollouts])
     for candidate in range(9):
 
         class Fixed(Order):
             def choose(self, view, candidate=candidate):
-                return marks_of(
-                    rollouts.openings[
-                        view.streams.keys[:, None].eq(keys).long().argmax(1), candidate
-                    ],
-                    24,
-                )
+                rows = view.streams.keys[:, None].eq(keys).long().argmax(1)
+                return marks_of(openings[rows, candidate], 24)
 
         records = Pipeline(backbone, replace(sampler, opener=Fixed())).run(examples)
-        assert rollouts.labels[:, candidate].tolist() == pytest.approx(
+        assert [rollout.labels[candidate] for rollout in rollouts] == pytest.approx(
             length_reward(examples, [r.text for r in records])
         )
-    assert (rollouts.forwards < 9 * (sampler.steps - 1)).all()
+    assert all(rollout.forwards < 9 * (sampler.steps - 1) for rollout in rollouts)
 
 
 def test_the_mixed_pool_starts_with_the_heuristics(mini):
     found = explorer(mini, Unmask(), Arithmetic(limit=5).examples(), length_reward)
     openings = Pool(size=32).openings(found.view)
-    assert torch.equal(openings[:, 0], found.opening_of(found.view.order))
+    assert torch.equal(marks_of(openings[:, 0], 24), found.view.order.choose(found.view))
     assert (openings[:, 1] == torch.arange(5)).all() and (openings.diff() > 0).all()
     assert torch.equal(Pool(size=3).openings(found.view), openings[:, :3])
 
@@ -74,18 +72,29 @@ def test_a_prompt_whose_labels_agree_is_given_up(mini):
             for e, r in zip(batch, length_reward(batch, texts), strict=True)
         ]
 
-    labels = (
-        explorer(mini, Unmask(), examples, reward).collect(Pool(size=10), give_up_after=4).labels
-    )
-    assert labels.isnan().sum(1).tolist() == [6, 0]
+    rollouts = explorer(mini, Unmask(), examples, reward).collect(Pool(size=10), give_up_after=4)
+    assert [len(rollout.labels) for rollout in rollouts] == [4, 10]
+
+
+def test_rollouts_count_what_the_backbone_ran(mini):
+    sequences = []
+    with mini.network.register_forward_pre_hook(lambda _, x: sequences.append(len(x[0]))):
+        found = explorer(mini, Unmask(), Arithmetic(limit=4).examples(), length_reward)
+        rollouts = found.collect(Pool(size=12), give_up_after=4)
+    assert sum(rollout.forwards for rollout in rollouts) == sum(sequences) > 4 * 4
+
+
+def test_the_oracle_is_the_best_opening_in_the_pool(mini):
+    examples, pool = Arithmetic(limit=6).examples(), Pool(size=12)
+    arms = explorer(mini, Unmask(), examples, length_reward).baselines(pool, [0.0] * 6)
+    rollouts = explorer(mini, Unmask(), examples, length_reward).collect(pool)
+    best = [max(*r.labels, a["random_opening"]) for r, a in zip(rollouts, arms, strict=True)]
+    assert [a["oracle"] for a in arms] == best != [a["confidence"] for a in arms]
 
 
 def test_training_beats_the_baselines(trained):
     result = values(trained)
-    assert result["test/oracle"] >= result["test/planner"] > result["test/random_opening"] + 0.15
-    assert result["test/planner_gain"] == pytest.approx(
-        result["test/planner"] - result["test/confidence"]
-    )
+    assert result["test/planner"] > result["test/random_opening"] + 0.15
     assert result["test/planner_gain"] > 0.05
     header = next((trained / "logs").rglob("metrics.csv")).read_text().splitlines()[0]
     assert {"train/bce", "val/bce", "val/auc", "val/accuracy", "test/planner"} <= set(
@@ -100,10 +109,14 @@ def test_evaluating_with_the_planner_repeats_its_test(trained):
         row["tokens"] for row in samples(trained)
     ]
     assert values(planned)["final/accuracy"] == values(trained)["test/planner"]
-    assert (
-        values(run("evaluate", f"{options} run_dir=plain"))["final/accuracy"]
-        == values(trained)["test/confidence"]
-    )
+    plain = run("evaluate", f"{options} run_dir=plain")
+    assert values(plain)["final/accuracy"] == values(trained)["test/confidence"]
+    # The gain and its interval are those of the two evaluations, paired by example.
+    gains = [
+        a["reward"] - b["reward"] for a, b in zip(samples(planned), samples(plain), strict=True)
+    ]
+    stated = json.loads((trained / "metrics.json").read_text())["test/planner_gain"]
+    assert stated == pytest.approx(Accuracy().interval(gains).to_json())
 
 
 def test_a_planner_refuses_another_backbone_or_window(trained):
@@ -113,10 +126,18 @@ def test_a_planner_refuses_another_backbone_or_window(trained):
         Pipeline.from_pretrained("mini", planner=trained).generate("1 +2 ?", length=20)
 
 
-def test_the_cache_is_reused_without_the_backbone_and_keyed_by_what_changes_a_label(capsys):
+def test_the_cache_is_reused_without_the_backbone_and_keyed_by_what_changes_a_label(
+    capsys, monkeypatch
+):
     run("train", TINY)
     shards = set(Path("runs/cache").rglob("*.safetensors"))
-    run("train", f"{TINY} run_dir=again planner.lr=0.01 batch_size=3")
+    with monkeypatch.context() as patch:
+        patch.setattr(Gidd, "hidden", None)
+        # The test of the planner does need the backbone.
+        patch.setattr(jobs.planner, "compare_openings", lambda *_: sys.exit("fitted"))
+        with pytest.raises(SystemExit, match="fitted"):
+            run("train", f"{TINY} run_dir=again planner.lr=0.01 batch_size=3")
+    assert Path("again/planner/model.safetensors").exists()
     assert set(Path("runs/cache").rglob("*.safetensors")) == shards
     assert "Reusing the cached rollouts of 6 prompts" in capsys.readouterr().err
     changes = [
@@ -135,9 +156,8 @@ def test_validation_prompts_are_never_trained_on(trained):
     entries = list(
         RolloutStore(next((trained.parent / "cache" / "rollouts").iterdir())).entries().values()
     )
-    node = compose("train", [])["planner"]
     groups = [str(index % 40) for index in range(len(entries))]
-    data = RolloutsDataModule(entries, groups, instantiate("planner", node), seed=0)
+    data = RolloutsDataModule(TrainingSet(entries, groups, ("", ""), {}))
     assert len({groups[i] for i in data.validation}) == 6
     assert not {groups[i] for i in data.validation} & {groups[i] for i in data.training}
 
@@ -173,7 +193,6 @@ def test_the_papers_presets_run_end_to_end(backbone, task):
 
 
 def test_a_users_own_task_and_reward(monkeypatch):
-    monkeypatch.syspath_prepend(".")
     Path("own_rewards.py").write_text(
         "def ends_well(text, row):\n    return text.endswith(row['digit'])\n"
     )

@@ -13,7 +13,7 @@ from redraft.report.compare import compare
 from redraft.report.diff import word_diff
 from redraft.report.page import render
 from redraft.report.tables import to_csv
-from redraft.runs import RunFolder
+from redraft.runs.folder import RunFolder
 
 MARKUP = "</script><b id=bold>{{ 7 * 7 }} & <!--"
 

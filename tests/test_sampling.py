@@ -1,13 +1,12 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import GOLDEN, Scripted, frame_of, last, script
+from support import GOLDEN, Scripted, denoised, script, state_of
 
 from redraft.decoding.ancestral import Ancestral, reverse_step
-from redraft.decoding.state import State
-from redraft.elbo import negative_elbo
-from redraft.noise import Noise
-from redraft.sampling import Streams, categorical, log_odds
+from redraft.diffusion.elbo import negative_elbo
+from redraft.diffusion.noise import Noise
+from redraft.diffusion.sampling import Streams, categorical, log_odds
 
 EXPECTED = load_file(GOLDEN / "gidd" / "expected.safetensors")
 
@@ -65,11 +64,10 @@ def test_elbo_matches_the_authors(golden):
 @pytest.mark.parametrize("row", range(4))
 def test_the_sparse_step_draws_from_the_dense_posterior(row):
     backbone, draws = Scripted.saying(EXPECTED["logits"][row], like="gidd"), 6000
-    start = State.masked(frame_of(backbone, [[]] * draws, 24), 24)
-    start = State(
-        start.frame, EXPECTED["input_ids"][row].expand(draws, -1), start.revealed_at, start.forwards
-    )
-    tokens = reverse_step(start, float(EXPECTED["t"][row]), float(EXPECTED["s"][row]), 0).tokens
+    start = state_of(backbone, [[]] * draws, EXPECTED["input_ids"][row].expand(draws, -1))
+    tokens = reverse_step(
+        backbone, start, float(EXPECTED["t"][row]), float(EXPECTED["s"][row])
+    ).tokens
     counts = torch.stack([column.bincount(minlength=258) for column in tokens.T])
     expected = EXPECTED["posterior"][row] * draws
     assert (
@@ -83,13 +81,13 @@ def test_the_sparse_step_draws_from_the_dense_posterior(row):
 @pytest.mark.parametrize("name", ["gidd", "llada"])
 @pytest.mark.parametrize("steps", [1, 2, 50])
 def test_ancestral_sampling_leaves_no_mask(golden, name, steps):
-    state = last(Ancestral(steps=steps, length=20).run(frame_of(golden[name], [[], [3, 4]], 20)))
+    state = denoised(Ancestral(steps=steps, length=20), golden[name], [[], [3, 4]])
     assert (state.tokens != golden[name].noise.mask_id).all()
 
 
 def test_ancestral_sampling_pays_only_for_what_can_change():
     backbone = Scripted.saying(script(*[{5: 0}] * 4, vocabulary=258), like="gidd")
-    state = last(Ancestral(steps=200, length=4).run(frame_of(backbone, [[]] * 8, 4)))
+    state = denoised(Ancestral(steps=200, length=4), backbone, [[]] * 8)
     assert (state.tokens == 5).all()
     assert state.forwards.sum() == sum(backbone.batches) < 8 * 200 / 3
     assert backbone.head_rows < 8 * 200 * 4 / 10

@@ -8,9 +8,10 @@ from support import ROOT, run, samples, values
 
 from redraft import Pipeline, RedraftError
 from redraft.jobs import report
-from redraft.journal import Journal
 from redraft.planning.planner import Planner
 from redraft.planning.store import RolloutStore
+from redraft.runs.folder import RunFolder
+from redraft.runs.journal import Journal
 
 STORED = ROOT / "tests" / "stored" / "v1"
 
@@ -52,8 +53,46 @@ def test_a_version_1_run_opens_and_resumes(monkeypatch):
     before = samples(folder), values(folder)
     report.run([folder, folder], None)
     monkeypatch.delattr(Pipeline, "draft")
-    run("evaluate", "task.limit=3")
-    assert samples(folder) == before[0] and values(folder) == pytest.approx(before[1])
+    for _ in range(2):
+        run("evaluate", "task.limit=3")
+        assert samples(folder) == before[0] and values(folder) == pytest.approx(before[1])
+    assert json.loads((folder / "manifest.json").read_text())["format_version"] == 2
+    assert (folder / "format-1/config.yaml").read_text() == (STORED / "run/config.yaml").read_text()
+
+
+@pytest.mark.parametrize("change", ["seed=1", "correction=none", "correction.protect=[numbers]"])
+def test_a_version_1_run_refuses_other_settings(change):
+    shutil.copytree(STORED / "run", "run")
+    with pytest.raises(RedraftError, match=change.partition("=")[0]):
+        run("evaluate", f"task.limit=3 {change}")
+
+
+def test_a_version_1_run_gives_its_report_and_its_options():
+    folder = Path(shutil.copytree(STORED / "run", "old"))
+    assert RunFolder(folder).results().estimates().keys() == values(folder).keys()
+    (folder / "report.html").write_text("as the first release wrote it, or as a user left it")
+    report.run([folder], None)
+    assert "self_ppl" in (folder / "report.html").read_text()
+    assert "first release" in (folder / "format-1/report.html").read_text()
+    assert samples(run("evaluate", origin=folder)) == samples(folder)
+
+
+def test_a_version_1_rollout_store_is_reused(capsys):
+    store = Path(shutil.copytree(STORED / "rollouts", "runs/cache/rollouts/old"))
+    run("train", "task.limit=4 planner.epochs=1")
+    assert "Reusing the cached rollouts of 3 prompts" in capsys.readouterr().err
+    assert list(store.parent.iterdir()) == [store] and len(RolloutStore(store).entries()) == 4
+
+
+def test_a_merged_journal_that_lost_lines_is_filled_again():
+    journal, rows = Journal("samples.jsonl"), [{"id": id_} for id_ in "abc"]
+    journal.append(rows)
+    journal.merge("abc")
+    journal.path.write_bytes(journal.path.read_bytes()[:-15])
+    assert journal.keys() == {"a"}
+    journal.append(rows[1:])
+    journal.merge("abc")
+    assert list(journal) == rows
 
 
 def test_a_version_1_rollout_store_opens():

@@ -7,12 +7,14 @@ import numpy as np
 import pytest
 from support import GOLDEN, read_jsonl, run, samples
 
-from redraft import RedraftError, backbones
-from redraft.config import compose, instantiate
+from redraft import RedraftError
+from redraft.backbones import Checkpoint
+from redraft.config import compose
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
+from redraft.plugins import instantiate
 from redraft.studies import pareto, traces
-from redraft.studies.base import Start
+from redraft.studies.base import Baseline
 from redraft.studies.tradeoff import r_squared
 
 # Similarity and quality gain, from Table 5 of Zhang et al.
@@ -36,7 +38,7 @@ def test_the_papers_knees_are_found():
 
 def test_the_papers_grid_is_17_trajectories():
     grid = instantiate("study", compose("study", [])["study"])
-    settings = grid.settings(Start(Unmask(), Corrector(), 0, None, (), None))
+    settings = grid.settings(Baseline(Unmask(), Corrector(), 0, None, (), None))
     assert Counter(s.corrector.selector for s in settings) == {
         "confidence": 16,
         "nll": 96,
@@ -59,8 +61,8 @@ def test_a_users_grid_equals_separate_runs_and_loads_once(monkeypatch, capsys):
     Path("grid.yaml").write_text(
         "- correction: {k: [1, 2], steps: [1, 4]}\n- sampler.steps: 4\n  correction.steps: 2\n"
     )
-    loads, load = [], backbones.load_backbone
-    monkeypatch.setattr(backbones, "load_backbone", lambda *args: loads.append(args) or load(*args))
+    loads, load = [], Checkpoint.load
+    monkeypatch.setattr(Checkpoint, "load", lambda *args: loads.append(args) or load(*args))
     folder = run(
         "study",
         "study.path=grid.yaml task.limit=12 metrics.self_ppl.points=2 study.similarity_floor=0.5",
@@ -70,7 +72,7 @@ def test_a_users_grid_equals_separate_runs_and_loads_once(monkeypatch, capsys):
     distinct = {
         (row["prompt"], row["draft"], text) for row in rows for text in (row["draft"], row["text"])
     }
-    assert len(read_jsonl(folder / "scores" / "self_ppl.jsonl")) == len(distinct) < 2 * len(rows)
+    assert len(read_jsonl(*folder.glob("scores/self_ppl-*"))) == len(distinct) < 2 * len(rows)
     alone = samples(
         run(
             "evaluate",
@@ -136,9 +138,8 @@ def test_the_main_table_trains_its_planners_and_shows_every_baseline():
 
 
 def test_the_diagnostics_show_end_tokens_eating_the_window_and_annealing_stopping_it():
-    tables = findings(
-        run("study", "study=diagnostics task.limit=40 sampler.steps=12 study.draws=2")
-    )["tables"]
+    folder = run("study", "study=diagnostics task.limit=40 sampler.steps=12 study.draws=2")
+    tables = findings(folder)["tables"]
     plain, annealed, control = (
         {k: v["value"] for k, v in row.items() if k != "order"} for row in tables["Orders"]
     )
@@ -147,4 +148,12 @@ def test_the_diagnostics_show_end_tokens_eating_the_window_and_annealing_stoppin
     )
     assert annealed["accuracy"] > plain["accuracy"] + 0.5
     assert plain["distance to last reveal"] < control["distance to last reveal"]
-    assert all(row["pass@2"]["value"] >= row["pass@1"]["value"] for row in tables["pass@k"])
+    assert len(tables["pass@k"]) == 4
+    for row in tables["pass@k"]:
+        named = f"part=pass@k arm={row['randomness']} draw="
+        right = [r["reward"] for r in samples(folder) if r["setting"].startswith(named)]
+        first, second = np.reshape(right, (2, 40))
+        assert row["pass@1"]["value"] == pytest.approx((first + second).mean() / 2)
+        assert row["pass@2"]["value"] == pytest.approx(np.maximum(first, second).mean())
+    # Two draws that were the same would gain nothing.
+    assert any(row["pass@2"]["value"] > row["pass@1"]["value"] for row in tables["pass@k"])

@@ -1,14 +1,17 @@
 import random
+from dataclasses import replace
 
 import pytest
 import torch
-from support import GOLDEN, Scripted, frame_of, last, read_jsonl, script
+from support import GOLDEN, Scripted, denoised, last, read_jsonl, script, state_of
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from redraft import Pipeline, RedraftError
 from redraft.backbones import base
 from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.orders import ORDERS, Order
+from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.schedules import SCHEDULES, plan, progressive
 from redraft.decoding.unmask import Unmask
 from redraft.tasks import Example
@@ -19,11 +22,7 @@ PROMPTS = ["", "a", "Hi there", "é", "12345", "abc", "Why?"]
 
 def reveal_steps(table, **settings):
     sampler = Unmask(**{"length": len(table), "steps": len(table)} | settings)
-    return (
-        last(sampler.run(frame_of(Scripted.saying(table), [[]], len(table))))
-        .revealed_at[0]
-        .tolist()
-    )
+    return denoised(sampler, Scripted.saying(table), [[]]).revealed_at[0].tolist()
 
 
 @pytest.mark.parametrize("case", read_jsonl(GOLDEN / "llada" / "expected_decodes.jsonl"))
@@ -85,15 +84,13 @@ def test_annealing_delays_both_end_tokens(end, order, temperature):
 
 def test_annealing_changes_no_token_and_promotes_no_end_token():
     table = script({EOS: -6, 1: -6.1}, {2: 1, 3: 0})
-    state = last(
-        Unmask(length=2, steps=2, eos_anneal=3).run(frame_of(Scripted.saying(table), [[]], 2))
-    )
+    state = denoised(Unmask(length=2, steps=2, eos_anneal=3), Scripted.saying(table), [[]])
     assert state.revealed_at.tolist() == [[1, 0]] and state.tokens.tolist() == [[EOS, 2]]
 
 
 def test_the_head_runs_on_masked_rows_of_the_block_alone():
     backbone = Scripted.saying(script(*[{1: 0}] * 11))
-    state = last(Unmask(length=8, steps=4, block_length=4).run(frame_of(backbone, [[4, 5, 6]], 8)))
+    state = denoised(Unmask(length=8, steps=4, block_length=4), backbone, [[4, 5, 6]])
     assert backbone.head_rows == 4 + 2 + 4 + 2
     assert state.forwards.tolist() == [sum(backbone.batches)] == [4]
 
@@ -139,7 +136,7 @@ def test_head_memory_is_bounded_with_the_same_output(golden, monkeypatch):
 def test_a_nan_stops_the_run_and_names_the_example():
     backbone = Scripted.saying(script({1: 0}, {1: 0}, {1: float("nan")}))
     with pytest.raises(RedraftError, match="NaN or infinity on example 1"):
-        last(Unmask(length=2, steps=1).run(frame_of(backbone, [[], [5]], 2)))
+        denoised(Unmask(length=2, steps=2, temperature=1), backbone, [[], [5]])
 
 
 def test_a_window_that_does_not_fit_is_refused(golden):
@@ -155,20 +152,22 @@ def test_a_threshold_reveals_more_at_once():
 @pytest.mark.parametrize("name", ["llada", "dream"])
 @pytest.mark.parametrize("prompts", [[[1, 2], [3, 4, 5, 6, 7]], [[], [3]]])
 def test_a_cached_pass_is_exact_while_nothing_changes(golden, name, prompts):
-    frame, window = frame_of(golden[name], prompts, 8), torch.arange(16).view(2, 8)
+    window, everyone = torch.arange(16).view(2, 8), torch.tensor([True, True])
+    state = state_of(golden[name], prompts, window)
     for begin, end in ((0, 4), (4, 8), (0, 8)):
         wanted = torch.zeros(2, 8, dtype=torch.bool)
         wanted[:, begin:end] = True
-        cached, exact = frame.caching(begin, end), frame.hidden(window, 0.5, wanted)
-        torch.testing.assert_close(cached.hidden(window, 0.5, wanted), exact, atol=1e-4, rtol=0)
-        torch.testing.assert_close(cached.hidden(window, 0.5, wanted), exact, atol=1e-4, rtol=0)
-        second = torch.tensor([1])
-        torch.testing.assert_close(
-            cached[second].hidden(window[1:], 0.5, wanted[1:]),
-            exact[end - begin :],
-            atol=1e-4,
-            rtol=0,
+        exact = Reader(golden[name], state).hidden(window, 0.5, Positions(wanted))
+        cached = Reader(
+            golden[name], replace(state, frame=state.frame.caching(begin, end, everyone))
         )
+        for _ in range(2):
+            found = cached.hidden(window, 0.5, Positions(wanted))
+            torch.testing.assert_close(found, exact, atol=1e-4, rtol=0)
+        wanted[0] = False
+        found = cached.hidden(window, 0.5, Positions(wanted))
+        torch.testing.assert_close(found, exact[end - begin :], atol=1e-4, rtol=0)
+        assert cached.state.forwards.tolist() == [2, 3]
 
 
 @pytest.mark.parametrize("cache", ["prefix", "dual"])
@@ -190,3 +189,58 @@ def test_a_users_own_order_plugs_in():
             return view.top(view.eligible.cumsum(1).double())
 
     assert reveal_steps(script(*[{1: 0}] * 3), order=RightToLeft, eos_anneal=2) == [2, 1, 0]
+
+
+@pytest.mark.parametrize("name", ["gidd", "llada"])
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        Unmask(length=12, steps=4),
+        Unmask(length=12, steps=4, block_length=6),
+        Ancestral(length=12, steps=9),
+    ],
+)
+def test_a_starting_window_keeps_its_tokens_and_each_row_has_its_own_counts(golden, name, sampler):
+    backbone, sampler = golden[name], sampler.resolved(golden[name])
+    gaps = torch.tensor([[1] * 12, [0] * 8 + [1, 0, 1, 0], [0] * 12], dtype=torch.bool)
+    window = torch.arange(40, 76).view(3, 12).masked_fill(gaps, backbone.noise.mask_id)
+    examples = [Example(id_, id_, "Hi") for id_ in "abc"]
+
+    def fill(rows):
+        return last(sampler.run(backbone, sampler.start(backbone, examples[rows], 0, window[rows])))
+
+    state = fill(slice(None))
+    assert not state.masked.any() and (state.tokens != backbone.noise.mask_id).all()
+    assert torch.equal(state.tokens[~gaps], window[~gaps]) and torch.equal(
+        state.revealed_at >= 0, gaps
+    )
+    assert torch.equal(
+        state.tokens, torch.cat([fill(slice(row, row + 1)).tokens for row in range(3)])
+    )
+    if isinstance(sampler, Unmask):
+        assert state.forwards.tolist() == [4, 2, 0] and state.reveals.sum(1).tolist() == [12, 2, 0]
+
+
+def test_a_step_can_revise_and_remask(mini):
+    mask = mini.noise.mask_id
+    state = state_of(mini, [[]], torch.tensor([[mask, mask, mask]]), total=2)
+    state = state.advance(torch.tensor([[1, 2, 3]]), torch.tensor([[False] * 3]))
+    state = state.advance(torch.tensor([[1, 5, mask]]), torch.tensor([[False, False, True]]))
+    assert state.revealed_at.tolist() == [[0, 1, -1]]
+
+
+def test_on_a_fixed_schedule_no_step_needs_a_value_from_the_device(mini, monkeypatch):
+    class NoReading(TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            assert function.__name__.split(".")[0] not in ("_local_scalar_dense", "nonzero")
+            if function.__name__.startswith(("index.", "index_put")):
+                assert all(index is None or index.dtype != torch.bool for index in args[1])
+            return function(*args, **kwargs or {})
+
+    sampler = Unmask(block_length=12, temperature=1).resolved(mini)
+    state = sampler.start(mini, [Example("a", "a", "1 +2 ?"), Example("b", "b", "3 ?")], 0)
+    with NoReading(), monkeypatch.context() as patch:
+        patch.setattr(torch.Tensor, "tolist", None)
+        for _ in range(5):
+            state = sampler.step(mini, state)
+    assert not state.masked.any()

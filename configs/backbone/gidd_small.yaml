@@ -1,2 +1,3 @@
+defaults: [mini, _self_]
+
 path: dvruette/gidd-small-p_unif-0.2
-dtype: auto

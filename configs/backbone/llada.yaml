@@ -1,2 +1,3 @@
+defaults: [mini, _self_]
+
 path: GSAI-ML/LLaDA-8B-Instruct
-dtype: auto

@@ -1,2 +1,1 @@
-path: mini
-dtype: auto
+_target_: redraft.backbones.Checkpoint

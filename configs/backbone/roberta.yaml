@@ -1,2 +1,3 @@
+defaults: [mini, _self_]
+
 path: FacebookAI/roberta-base
-dtype: auto

@@ -5,14 +5,4 @@ defaults:
   - override /planner: none
 
 job: backbone
-batch_size: 64
-model:
-  width: 64
-  layers: 4
-  heads: 4
-  length: 24
-  vocab_size: 1024
-  p_uniform: 0.1
-  steps: 7000
-  lr: 6.0e-3
-  weight_decay: 0.05
+model: {_target_: redraft.tasks.corpus.BackboneRecipe}

@@ -1,8 +1,5 @@
 # Accuracy is always reported where the task has a reward. Drop a metric with metrics.NAME=null.
-self_ppl:
-  _target_: redraft.metrics.SelfPerplexity
-  points: 16
-  eps: null # half a grid step
+self_ppl: {_target_: redraft.metrics.SelfPerplexity}
 self_accuracy: {_target_: redraft.metrics.SelfAccuracy}
 entropy: {_target_: redraft.metrics.Entropy}
 repetition: {_target_: redraft.metrics.Repetition}

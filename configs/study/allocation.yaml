@@ -1,4 +1,3 @@
 _target_: redraft.studies.allocation.Allocation
-quality: null
 budgets: [64, 128, 256]
 shares: [0.0625, 0.125, 0.25, 0.5, 0.75, 1.0]

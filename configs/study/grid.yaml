@@ -1,8 +1,5 @@
 # The 136 settings of Table 4 in Zhang et al.
 _target_: redraft.studies.grid.Grid
-quality: null # judge, accuracy, gen_ppl or self_ppl; null is the first of those that is measured
-similarity_floor: 0.9
-path: null # a YAML file of your own blocks
 blocks:
   - correction.selector: confidence
     correction.temperature: 0.1

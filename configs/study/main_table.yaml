@@ -4,7 +4,6 @@ defaults:
 
 study:
   _target_: redraft.studies.main_table.MainTable
-  quality: null
   budgets: [4, 5, 6, 8, 12, 24]
   pool_sizes: [1, 4, 8, 64]
   eos_anneal: 3.0

@@ -1,3 +1,1 @@
-defaults: [text, _self_]
-
 _target_: redraft.tasks.Arithmetic

@@ -1,20 +1,21 @@
 """What every sampler may know about a frozen model."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from redraft import hub
+from redraft.backbones.checkpoint import Checkpoint
 from redraft.backbones.codec import Codec
 from redraft.backbones.key_values import KeyValues
+from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
-from redraft.noise import Noise
+from redraft.settings import checked
 
 # Logits alive at once: 16 MB on a CPU, which stays in its cache. A GPU needs more to stay busy.
 HEAD_CHUNK = {"cpu": 1 << 22, "cuda": 1 << 26}
@@ -48,23 +49,29 @@ class Backbone(ABC):
     fixed_length: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
+        self.checkpoint = Checkpoint(path=str(self.folder))
+        self._unwritable: dict[re.Pattern[str], Tensor] = {}
         for module in (self.network, self.head):
             module.eval().requires_grad_(False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.checkpoint.load, (self.device,)  # Packed layers cannot be pickled.
 
     @property
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return hub.fingerprint(self.folder)
+    def to(self, device: torch.device) -> "Backbone":
+        """Itself, or else a copy that is loaded from its files onto ``device``."""
+        return self if device == self.device else self.checkpoint.load(device)
 
-    @cached_property
-    def unwritable(self) -> Tensor:
-        """The ids that correction never proposes."""
-        banned = torch.ones(self.noise.vocab_size, dtype=torch.bool)
-        banned[self.codec.writable_ids] = False
-        return banned.nonzero()[:, 0].to(self.device)
+    def unwritable(self, protected: re.Pattern[str]) -> Tensor:
+        """The ids that correction never proposes, those of ``protected`` text among them."""
+        if protected not in self._unwritable:
+            banned = torch.ones(self.noise.vocab_size, dtype=torch.bool)
+            banned[self.codec.writable_ids(protected)] = False
+            self._unwritable[protected] = banned.nonzero()[:, 0].to(self.device)
+        return self._unwritable[protected]
 
     @property
     def wrapping(self) -> tuple[list[int], list[int]]:
@@ -107,6 +114,21 @@ class Backbone(ABC):
             logits = self.logits(hidden[chunk]).float()
             logits[:, self.noise.mask_id] = -torch.inf
             yield chunk, logits
+
+
+def load_backbone(
+    path: str | Path = "mini", device: str | torch.device = "cpu", dtype: Any = "auto"
+) -> Backbone:
+    """Load GIDD, LLaDA, Dream or a masked LM. ``Checkpoint`` explains ``path`` and ``dtype``.
+
+    Example:
+        >>> backbone = load_backbone("mini")
+        >>> backbone.hidden(torch.tensor([backbone.codec.prompt("3 +4 ?")])).shape
+        torch.Size([1, 4, 64])
+    """
+    with checked("backbone"):
+        checkpoint = Checkpoint(path=str(path), dtype=dtype)
+    return checkpoint.load(device)
 
 
 def select(hidden: Tensor, at: Tensor | None) -> Tensor:

@@ -9,8 +9,8 @@ from torch import Tensor
 from redraft.backbones.base import Backbone, Defaults, select
 from redraft.backbones.codec import Codec
 from redraft.backbones.key_values import KeyValues
+from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
-from redraft.noise import Noise
 
 
 def require(folder: Path, config: dict[str, Any], supported: dict[str, Any]) -> None:

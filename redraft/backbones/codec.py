@@ -1,6 +1,8 @@
 """Text to token ids and back. What a user wrote is never read as a special token."""
 
-from collections.abc import Iterable, Sequence
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from itertools import groupby
 from typing import Any
@@ -55,6 +57,15 @@ class Codec:
         """Whether the vocabulary lacks over a third of a text, so that a model cannot read it."""
         return 3 * sum(id_ == self.unknown_id for id_ in ids) > len(ids)
 
+    def warn_if_unreadable(self, texts: Iterable[Sequence[int]]) -> None:
+        """Warn if any of these texts is ``mostly_unknown``."""
+        if any(map(self.mostly_unknown, texts)):
+            warnings.warn(
+                "Most words of some texts are not in this backbone's vocabulary, so it can neither "
+                "answer nor correct them. For English, try backbone=roberta.",
+                stacklevel=1,
+            )
+
     def content(self, window: Sequence[int]) -> slice:
         """Where a window's text lies: after leading special tokens, before the next end token."""
         begin = next((i for i, id_ in enumerate(window) if id_ not in self.special_ids), 0)
@@ -99,35 +110,54 @@ class Codec:
         return before[: max(openers, default=0)], after[min(closers) :]
 
     @cached_property
-    def writable_ids(self) -> list[int]:
-        """The ids that correction may write: whole characters, and no special token."""
-        pieces = self._plain.decode_batch([[i] for i in range(self._plain.get_vocab_size())])
+    def pieces(self) -> list[str]:
+        """The text of each id by itself."""
+        return self._plain.decode_batch([[i] for i in range(self._plain.get_vocab_size())])
+
+    def writable_ids(self, protected: re.Pattern[str]) -> list[int]:
+        """The ids of whole characters that are neither special nor ``protected`` text."""
+        whole = (i for i, piece in enumerate(self.pieces) if _BROKEN_CHARACTER not in piece)
         return [
-            id_
-            for id_, piece in enumerate(pieces)
-            if id_ not in self.special_ids and _BROKEN_CHARACTER not in piece
+            i for i in whole if i not in self.special_ids and not protected.search(self.pieces[i])
         ]
 
-    def split_characters(self, text: str) -> set[int]:
-        """The positions of tokens that share one character of ``text`` with a neighbour."""
-        spans = self._encoding(text).offsets
-        seams = [i for i in range(1, len(spans)) if spans[i][0] < spans[i - 1][1]]
-        return {position for seam in seams for position in (seam - 1, seam)}
+    def frozen(self, ids: Sequence[int], text: str | None, protected: re.Pattern[str]) -> set[int]:
+        """The positions of tokens that hold ``protected`` text, or share a character of ``text``.
 
-    def rewrite(self, text: str, before: Sequence[int], after: Sequence[int]) -> str:
+        ``text`` is what ``ids`` encode, or None for ids that a model wrote.
+        """
+        if text is None:
+            known = ((i, id_) for i, id_ in enumerate(ids) if id_ < len(self.pieces))
+            return {i for i, id_ in known if protected.search(self.pieces[id_])}
+        marked = {i for match in protected.finditer(text) for i in range(*match.span())}
+        positions, done = set(), 0
+        for position, (begin, end) in enumerate(self._encoding(text).offsets):
+            if begin < done:
+                positions |= {position - 1, position}
+            # From the end of the last token, since a tokenizer may drop the space between them.
+            elif not marked.isdisjoint(range(done, end)):
+                positions.add(position)
+            done = end
+        return positions
+
+    def rewrite(
+        self, text: str, before: Sequence[int], after: Sequence[int], frozen: Collection[int] = ()
+    ) -> str:
         """``text``, whose ids were ``before``, with the ids that differ in ``after`` replaced.
 
         All else comes back byte for byte, even if the tokenizer folds case, spaces or accents.
+        The space after a ``frozen`` position stays too, so that no word is glued to a number.
         """
         spans, pieces, copied = self._encoding(text).offsets, [], 0
         for changed, run in groupby(range(len(before)), key=lambda i: before[i] != after[i]):
             if not changed:
                 continue
-            first, *_, last = list(run) * 2
+            positions = list(run)
+            first, last = positions[0], positions[-1]
             old, new = (self._continuation(ids, first, last + 1) for ids in (before, after))
             begin = spans[first - 1][1] if first else 0
             source = text[begin : spans[last][1]]
-            if source != old and _indent(old) == _indent(new):
+            if first - 1 in frozen or (source != old and _indent(old) == _indent(new)):
                 new = _indent(source) + new.lstrip()
             pieces += [text[copied:begin], new]
             copied = spans[last][1]

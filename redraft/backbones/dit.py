@@ -45,7 +45,7 @@ class ModulatedNorm(nn.Module):
         self.weight = nn.Parameter(torch.ones(width))
 
     def forward(self, x: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
-        gain = self.weight * (1 + scale)
+        gain, shift = self.weight * (1 + scale), shift.to(x.dtype)  # Autocast halves the shift.
         if len(gain) == 1:  # One time for the whole batch: the norm's own affine step does it all.
             return F.layer_norm(x, x.shape[-1:], gain.flatten(), shift.flatten())
         return torch.addcmul(shift, F.layer_norm(x, x.shape[-1:]), gain)

@@ -8,7 +8,7 @@ from transformers import Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
 
 from redraft.backbones.bidirectional import Bidirectional, require
 from redraft.backbones.codec import Codec
-from redraft.pretrained import load_strictly
+from redraft.backbones.pretrained import load_strictly
 
 SUPPORTED = {"rope_scaling": None, "use_mrope": False, "use_sliding_window": False}
 _SHARED_FIELDS = (

@@ -1,6 +1,5 @@
 """GIDD checkpoints in the layout of ``dvruette/gidd-*`` on the Hub."""
 
-import json
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -15,9 +14,10 @@ from transformers import PreTrainedTokenizerFast
 from redraft.backbones.base import Backbone, Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.dit import Dit, DitConfig
+from redraft.backbones.pretrained import check_keys
+from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
-from redraft.noise import Noise
-from redraft.pretrained import check_keys
+from redraft.storage import to_json, write_bytes
 
 END, MASK, UNKNOWN = "<|endoftext|>", "[MASK]", "[UNK]"
 # Saved by the authors' code; we compute the first and rule out the mask ourselves.
@@ -101,12 +101,12 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gid
     )
 
 
-def save(folder: Path, network: Dit, codec: Codec, defaults: Defaults) -> None:
-    """Write a checkpoint that ``load`` opens."""
+def save(folder: Path, network: Dit, codec: Codec, defaults: Defaults, **training: Any) -> None:
+    """Write a checkpoint that ``load`` opens. ``training`` is for the record."""
     config = {"model_type": "dit", "architectures": ["DIT"], **asdict(network.config)}
     if codec.empty_prompt:
         config["redraft_anchored"] = True
-    text = json.dumps({**config, "redraft": asdict(defaults)}, indent=2)
-    (folder / "config.json").write_text(text + "\n")
-    (folder / "model.safetensors").write_bytes(serialize(network.state_dict()))
+    config |= {"redraft": asdict(defaults), "redraft_training": training}
+    write_bytes(folder / "config.json", to_json(config).encode())
+    write_bytes(folder / "model.safetensors", serialize(network.state_dict()))
     codec.tokenizer.save_pretrained(folder)

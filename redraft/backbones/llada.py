@@ -8,7 +8,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
 from redraft.backbones.bidirectional import Bidirectional, require
 from redraft.backbones.codec import Codec
-from redraft.pretrained import load_strictly
+from redraft.backbones.pretrained import load_strictly
 
 # With any other value, LLaDA's network is not a Llama.
 SUPPORTED = {

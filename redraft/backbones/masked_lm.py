@@ -9,9 +9,9 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 
 from redraft.backbones.base import Backbone, Defaults, select
 from redraft.backbones.codec import Codec
+from redraft.backbones.pretrained import detach_head, load_strictly
+from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
-from redraft.noise import Noise
-from redraft.pretrained import detach_head, load_strictly
 
 
 class MaskedLM(Backbone):

@@ -1,1 +1,1 @@
-"""Samplers and self-correction. Each yields its steps, and knows no model family."""
+"""Samplers and self-correction. Each is a step from state to state, and knows no model family."""

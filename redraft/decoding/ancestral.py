@@ -9,60 +9,53 @@ p is the model's prediction, a the share of kept tokens and n the noise mass. Si
 w <= b(z) / n_t(z), one uniform draw rules out most positions before any logit is computed.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
-
 import torch
 from torch import Tensor
 
-from redraft.decoding.frame import Frame
+from redraft.backbones import Backbone
+from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.sampler import Sampler
-from redraft.decoding.state import State, rows_with
-from redraft.sampling import categorical
+from redraft.decoding.state import State
+from redraft.diffusion.sampling import categorical
 from redraft.settings import settings
 
 # At t = 1 no data is left, and the kernel is 0 / 0.
 FIRST_TIME = 1 - 1e-4
 
 
-def reverse_step(state: State, t: float, s: float, number: int) -> State:
+def reverse_step(backbone: Backbone, state: State, t: float, s: float) -> State:
     """Sample z_s given z_t, exactly. A row with no position in question costs no forward pass."""
-    backbone, tokens = state.frame.backbone, state.tokens
-    noise = backbone.noise
+    noise, tokens, reader = backbone.noise, state.tokens, Reader(backbone, state)
     now, then = torch.tensor([t, s], dtype=torch.float64, device=tokens.device)
     kept_now, kept_then = noise.mixture(now).data, noise.mixture(then).data
     mass = noise.mass(tokens, now)
-    leaving = mass - kept_now / kept_then * noise.mass(tokens, then)
+    outflow = mass - kept_now / kept_then * noise.mass(tokens, then)  # b(z)
 
     def draws(purpose: str) -> Tensor:
-        return state.frame.streams.uniform(tokens.shape[1], "ancestral", purpose, number)
+        return state.frame.streams.uniform(tokens.shape[1], "ancestral", purpose, state.number)
 
     gate = draws("gate")
-    doubtful = gate * mass < leaving
-    rows = rows_with(doubtful)
-    if len(rows) == 0:
-        return state
-    hidden = state.frame[rows].hidden(tokens[rows], t, doubtful[rows])
-    current, token_draws = tokens[doubtful], draws("token")[doubtful]
+    doubtful = Positions((gate * mass < outflow) & state.editable)
+    if len(doubtful) == 0:
+        return state.advance(tokens, state.masked)
+    current, token_draws = doubtful.take(tokens), doubtful.take(draws("token"))
     clean, belief = torch.empty_like(current), torch.empty_like(token_draws)
-    for chunk, logits in backbone.predictions(hidden):
+    for chunk, logits in backbone.predictions(reader.hidden(tokens, t, doubtful)):
         clean[chunk] = categorical(logits, token_draws[chunk])
         belief[chunk] = logits.softmax(-1).gather(1, current[chunk, None])[:, 0]
-    redrawn = gate[doubtful] * (kept_now * belief + mass[doubtful]) < leaving[doubtful]
+    redrawn = doubtful.take(gate) * (kept_now * belief + doubtful.take(mass)) < doubtful.take(
+        outflow
+    )
     # A draw from q_s is a draw from p, noised to time s.
-    fresh = noise.corrupt(clean, then, draws("noise")[doubtful])
-    tokens = tokens.masked_scatter(doubtful, fresh.where(redrawn, current))
-    return state.written(rows, tokens[rows], number)
+    fresh = noise.corrupt(clean, then, doubtful.take(draws("noise")))
+    tokens = doubtful.put(tokens, fresh.where(redrawn, current))
+    return reader.state.advance(tokens, tokens == noise.mask_id)
 
 
 @settings
 class Ancestral(Sampler):
     """Runs the reverse process on an even grid of times that ends at 0, where no noise is left."""
 
-    def run(self, frame: Frame) -> Iterator[State]:
-        length, steps = self.shape
-        state = State.masked(frame, length)
-        times = [FIRST_TIME * (1 - step / steps) for step in range(steps + 1)]
-        for number, (t, s) in enumerate(pairwise(times)):
-            state = reverse_step(state, t, s, number)
-            yield state
+    def step(self, backbone: Backbone, state: State) -> State:
+        t, s = (FIRST_TIME * (1 - n / state.total) for n in (state.number, state.number + 1))
+        return reverse_step(backbone, state, t, s)

@@ -1,18 +1,22 @@
 """Self-correction: resample a finished text, and commit a few of the changes each round."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from redraft.decoding.frame import Frame
+from redraft.backbones import Backbone
+from redraft.decoding.protection import Kind, protected
+from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.review import Reviewer
 from redraft.decoding.selectors import SELECTORS, Proposal
-from redraft.decoding.state import rows_with
-from redraft.plugins import resolve
-from redraft.sampling import categorical
+from redraft.decoding.state import State, decode
+from redraft.diffusion.sampling import categorical
+from redraft.plugins import pluggable, resolve
 from redraft.settings import settings
 
 
@@ -30,51 +34,51 @@ class Corrector(Reviewer):
     """Algorithm 1 of Zhang et al.: draw candidates from softmax(logits / temperature) and select.
 
     Attributes:
+        selector: a plug-in that picks the candidates to commit, given ``k`` and ``alpha``.
+        steps: the most rounds that a text gets.
         min_gain: a candidate counts only if its log-probability, before the temperature, is
             this many nats above the current token's. None, as in the paper, sets no such bar.
+        protect: kinds of text that are neither changed nor written.
+
+    Example:
+        >>> from redraft import Pipeline
+        >>> pipeline = Pipeline.from_pretrained("mini", corrector=Corrector(k=2))
+        >>> pipeline.generate("3 +4 *2 -7 +5 *3 -1 ?")[0].text[-1]
+        '5'
     """
 
-    selector: Any = "nll"
-    steps: NonNegativeInt = 16
+    selector: Annotated[Any, pluggable("correction.selector", SELECTORS)] = "nll"
+    steps: NonNegativeInt = 8
     k: PositiveInt = 1
     temperature: NonNegativeFloat = 0.1
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.9
     min_gain: float | None = None
+    protect: tuple[Kind, ...] = ()
 
-    def __post_init__(self) -> None:
-        resolve("correction.selector", self.selector, SELECTORS)
+    def run(self, backbone: Backbone, state: State) -> Iterator[State]:
+        """Yield the state after every round."""
+        return decode(partial(self.step, backbone), replace(state, total=self.steps))
 
-    def run(
-        self, frame: Frame, tokens: Tensor, editable: Tensor
-    ) -> Iterator[tuple[Tensor, Tensor]]:
-        """Yield the ``[B, L]`` tokens and the ``[B]`` forwards spent so far, after every round.
+    def step(self, backbone: Backbone, state: State) -> State:
+        """One round. A row leaves once no candidate differs, and the last to leave ends the run."""
+        reader, editable = Reader(backbone, state), Positions(state.editable)
+        if len(editable) == 0:
+            return replace(state, number=state.total)
+        proposal = self.propose(reader, editable)
+        commit = resolve(self.selector, SELECTORS)(proposal, self.k, self.alpha) & proposal.differs
+        state = reader.state.advance(proposal.candidate.where(commit, state.tokens), state.masked)
+        return replace(state, editable=state.editable & proposal.differs.any(1, keepdim=True))
 
-        A row leaves the batch once no candidate differs from it. The last to leave ends the run.
-        """
-        select = resolve("correction.selector", self.selector, SELECTORS)
-        rows, forwards = rows_with(editable), torch.zeros_like(frame.start)
-        for step in range(self.steps):
-            if len(rows) == 0:
-                return
-            proposal, spent = self.propose(frame[rows], tokens[rows], editable[rows], step)
-            commit = select(proposal, self.k, self.alpha) & proposal.differs
-            tokens = tokens.index_copy(0, rows, proposal.candidate.where(commit, proposal.current))
-            forwards = forwards.index_add(0, rows, spent)
-            rows = rows[proposal.differs.any(1)]
-            yield tokens, forwards
-
-    def propose(
-        self, frame: Frame, tokens: Tensor, editable: Tensor, step: int
-    ) -> tuple[Proposal, Tensor]:
-        """Draw a candidate at every editable position. Also returns the ``[B]`` forwards spent."""
-        chunks, forwards = self.review(frame, tokens, editable)
-        draws = frame.streams.uniform(tokens.shape[1], "correct", step)[editable]
-        current = tokens[editable]
-        candidate, scores = current.clone(), torch.zeros(2, len(current), device=tokens.device)
-        for chunk, logits in chunks:
+    def propose(self, reader: Reader, editable: Positions) -> Proposal:
+        """Draw a candidate at every editable position."""
+        state, unwritable = reader.state, reader.backbone.unwritable(protected(self.protect))
+        uniform = state.frame.streams.uniform(state.tokens.shape[1], "correct", state.number)
+        draws, current = editable.take(uniform), editable.take(state.tokens)
+        candidate, scores = current.clone(), torch.zeros(2, len(current), device=current.device)
+        for chunk, logits in self.review(reader, editable):
             held = current[chunk, None]
             own = logits.gather(1, held)
-            logits.index_fill_(1, frame.backbone.unwritable, -torch.inf).scatter_(1, held, own)
+            logits.index_fill_(1, unwritable, -torch.inf).scatter_(1, held, own)
             drawn = categorical(logits, draws[chunk], self.temperature)
             differs = drawn != held[:, 0]
             if self.min_gain is not None:
@@ -82,6 +86,17 @@ class Corrector(Reviewer):
             candidate[chunk][differs] = drawn[differs]
             scaled = logits[differs].div_(self.temperature or 1.0)
             scores[:, chunk][:, differs] = _scores(scaled, held[differs], drawn[differs, None])
-        candidates = tokens.masked_scatter(editable, candidate)
-        confidence, nll = (s.new_zeros(tokens.shape).masked_scatter(editable, s) for s in scores)
-        return Proposal(tokens, candidates, candidates != tokens, confidence, nll), forwards
+        candidates = editable.put(state.tokens, candidate)
+        confidence, nll = (editable.put(row.new_zeros(candidates.shape), row) for row in scores)
+        return Proposal(state.tokens, candidates, candidates != state.tokens, confidence, nll)
+
+
+@settings
+class Careful(Corrector):
+    """``correction=careful``: the settings for text that a person wrote."""
+
+    steps: NonNegativeInt = 32
+    k: PositiveInt = 2
+    temperature: NonNegativeFloat = 0.0
+    min_gain: float | None = 2.0
+    protect: tuple[Kind, ...] = ("layout", "numbers")

@@ -1,4 +1,4 @@
-"""Everything around the generation window, so that samplers need see only the window."""
+"""Everything around the generation window, so that a step need see only the window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from torch import Tensor
 
 from redraft.backbones import Backbone
 from redraft.backbones.key_values import KeyValues
+from redraft.diffusion.sampling import Streams
 from redraft.errors import RedraftError
-from redraft.sampling import Streams
 
 
 def room(backbone: Backbone, prompt_length: int) -> int:
@@ -29,13 +29,12 @@ class Frame:
     """A batch laid out as prompt, window, padding.
 
     Attributes:
-        canvas: ``[B, T]`` ids, whose window is overwritten on every forward pass.
+        canvas: ``[B, T]`` ids, with a placeholder where the window goes.
         attention: ``[B, T]``, or None where nothing is padding.
         start, length: ``[B]``, where each window lies.
-        rows: ``[B]``, each row's index into ``ids``.
+        rows: ``[B]``, each row's index into ``ids``, which name the examples in messages.
     """
 
-    backbone: Backbone
     canvas: Tensor
     attention: Tensor | None
     start: Tensor
@@ -60,19 +59,15 @@ class Frame:
                 advice = f"Set sampler.length to {fits} or less" if fits > 0 else "Shorten it"
                 raise RedraftError(
                     f"Example {id_}: its prompt ({len(prompt)} tokens) and window ({length}) "
-                    "exceed "
-                    f"the {backbone.max_length} positions of the backbone. {advice}, or choose "
-                    "another backbone."
+                    f"exceed the {backbone.max_length} positions of the backbone. {advice}, or "
+                    "choose another backbone."
                 )
         (before, after), filler = backbone.wrapping, backbone.codec.end_ids[0]
         rows = [before + p + [filler] * n + after for p, n in zip(prompts, lengths, strict=True)]
-        device = backbone.device
+        device, width = backbone.device, backbone.max_length if backbone.fixed_length else None
         padded = not backbone.fixed_length and len(set(map(len, rows))) > 1
         return cls(
-            backbone=backbone,
-            canvas=pad(rows, filler, backbone.max_length if backbone.fixed_length else None).to(
-                device
-            ),
+            canvas=pad(rows, filler, width).to(device),
             attention=pad([[1] * len(row) for row in rows], 0).to(device) if padded else None,
             start=torch.tensor([len(before) + len(prompt) for prompt in prompts], device=device),
             length=torch.tensor(lengths, device=device),
@@ -81,55 +76,23 @@ class Frame:
             rows=torch.arange(len(rows), device=device),
         )
 
-    def __len__(self) -> int:
-        return len(self.canvas)
-
     def __getitem__(self, rows: Tensor) -> Self:
-        return replace(
-            self,
-            canvas=self.canvas[rows],
-            attention=None if self.attention is None else self.attention[rows],
-            start=self.start[rows],
-            length=self.length[rows],
-            streams=self.streams[rows],
-            rows=self.rows[rows],
-            cache=None if self.cache is None else self.cache[rows],
-        )
+        batched = {k: v for k, v in vars(self).items() if v is not None and k != "ids"}
+        return replace(self, **{name: value[rows] for name, value in batched.items()})
 
-    def masked_window(self, length: int) -> Tensor:
-        """``[B, length]`` mask ids."""
-        return self.canvas.new_full((len(self), length), self.backbone.noise.mask_id)
+    def holding(self, window: Tensor) -> Tensor:
+        """The backbone's ``[B, T]`` input for these ``[B, L]`` windows."""
+        offset = torch.arange(self.canvas.shape[1], device=window.device) - self.start[:, None]
+        inside = (offset >= 0) & (offset < self.length[:, None])
+        return window.gather(1, offset.clamp(0, window.shape[1] - 1)).where(inside, self.canvas)
 
-    def caching(self, begin: int, end: int) -> Self:
-        """With an empty cache: after the next pass, only ``window[begin:end]`` is recomputed."""
+    def caching(self, begin: int, end: int, live: Tensor) -> Self:
+        """With an empty cache, which the ``[B]`` ``live`` rows fill in their next forward pass.
+
+        After that pass, only ``window[begin:end]`` is recomputed.
+        """
         # One position more on the left, from which Dream predicts the first.
         first = (self.start + begin - 1).clamp(min=0)
         count = min(end - begin + 1, self.canvas.shape[1] - int(first.max()))
         fresh = first[:, None] + torch.arange(count, device=first.device)
-        return replace(self, cache=KeyValues(torch.arange(len(self), device=first.device), fresh))
-
-    def hidden(self, window: Tensor, t: float | Tensor, wanted: Tensor) -> Tensor:
-        """One forward pass on ``[B, L]`` windows: ``[N, D]`` for the N ``wanted`` positions."""
-        offset = torch.arange(self.canvas.shape[1], device=window.device) - self.start[:, None]
-        inside = (offset >= 0) & (offset < self.length[:, None])
-        tokens = window.gather(1, offset.clamp(0, window.shape[1] - 1)).where(inside, self.canvas)
-        columns = wanted.byte().argsort(dim=1, descending=True, stable=True)
-        columns = columns[:, : int(wanted.sum(1).max())]
-        at = (self.start[:, None] + columns).clamp(max=tokens.shape[1] - 1)
-        if self.cache is None:
-            time = torch.as_tensor(t, device=window.device).reshape(-1)
-            states = self.backbone.hidden(tokens, time, self.attention, at)
-        else:
-            states = self.backbone.hidden_cached(tokens, self.attention, at, self.cache)
-        broken = ~states.sum((1, 2), dtype=torch.float32).isfinite()
-        if broken.any():
-            id_ = self.ids[int(self.rows[broken][0])]
-            raise RedraftError(
-                f"The backbone gave NaN or infinity on example {id_}. "
-                "Check its weights, or try backbone.dtype=float32."
-            )
-        if self.backbone.fixed_length:
-            # With relative positions, a row of nothing but masks gives one state everywhere.
-            # Make that exact, or rounding would break the tie, differently in each batch size.
-            states = states[:, :1].where((tokens == tokens[:, :1]).all(1)[:, None, None], states)
-        return states[wanted.gather(1, columns)]
+        return replace(self, cache=KeyValues(live.cumsum(0) - 1, fresh))

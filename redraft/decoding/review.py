@@ -8,9 +8,8 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from redraft.decoding.frame import Frame
-from redraft.decoding.state import rows_with
-from redraft.noise import Noise
+from redraft.decoding.reader import Positions, Reader
+from redraft.diffusion.noise import Noise
 from redraft.settings import settings
 
 ALMOST_CLEAN = 0.01
@@ -34,31 +33,25 @@ class Reviewer:
     error_rate: Annotated[float, Field(gt=0, lt=1)] = 0.1
 
     def probes(self, noise: Noise) -> bool:
+        """Whether a backbone that was trained under this noise is probed."""
         automatic = self.method == "auto" and not noise.corrupts_visible_tokens
         return automatic or self.method == "probe"
 
-    def review(
-        self, frame: Frame, tokens: Tensor, wanted: Tensor
-    ) -> tuple[Iterator[tuple[slice, Tensor]], Tensor]:
-        """Chunks of logits for the ``wanted`` positions of ``[B, L]``, and ``[B]`` forwards."""
-        backbone = frame.backbone
+    def review(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
+        """Chunks of ``[N, V]`` logits for the ``wanted`` positions of the reader's state."""
+        backbone, tokens = reader.backbone, reader.state.tokens
         if not self.probes(backbone.noise):
-            hidden = frame.hidden(tokens, ALMOST_CLEAN, wanted)
-            return backbone.predictions(hidden), torch.ones_like(frame.start)
-
+            return backbone.predictions(reader.hidden(tokens, ALMOST_CLEAN, wanted))
         group = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens) % self.groups
-        forwards, parts = torch.zeros_like(frame.start), []
+        parts = []
         for index in range(self.groups):
-            hide = wanted & (group == index)
-            if len(rows := rows_with(hide)):
-                masked = tokens.masked_fill(hide, backbone.noise.mask_id)
-                parts.append(frame[rows].hidden(masked[rows], 1 / self.groups, hide[rows]))
-                forwards[rows] += 1
-        hidden = torch.cat(parts)[group[wanted].argsort(stable=True).argsort()]
+            if len(hide := Positions(wanted.mask & (group == index))):
+                masked = tokens.masked_fill(hide.mask, backbone.noise.mask_id)
+                parts.append(reader.hidden(masked, 1 / self.groups, hide))
+        hidden = torch.cat(parts)[wanted.take(group).argsort(stable=True).argsort()]
         bonus = math.log((1 - self.error_rate) * backbone.noise.vocab_size / self.error_rate)
-        current = tokens[wanted][:, None]
-        chunks = (
+        current = wanted.take(tokens)[:, None]
+        return (
             (chunk, logits.scatter_(1, current[chunk], logits.gather(1, current[chunk]) + bonus))
             for chunk, logits in backbone.predictions(hidden)
         )
-        return chunks, forwards

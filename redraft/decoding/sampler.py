@@ -1,21 +1,25 @@
-"""What the two samplers share."""
+"""What the samplers share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import Self
 
 from pydantic import PositiveInt
+from torch import Tensor
 
 from redraft.backbones import Backbone
 from redraft.decoding.frame import Frame
-from redraft.decoding.state import State
+from redraft.decoding.state import State, decode
+from redraft.diffusion.sampling import Streams
 from redraft.settings import settings
+from redraft.tasks.example import Example
 
 
 @settings
 class Sampler(ABC):
-    """Fills a window of ``length`` masks in ``steps`` steps. None is the backbone's default."""
+    """Fills the masks of a window of ``length`` in ``steps``. None is the backbone's default."""
 
     steps: PositiveInt | None = None
     length: PositiveInt | None = None
@@ -32,6 +36,37 @@ class Sampler(ABC):
             raise ValueError("Call resolved(backbone) first.")
         return self.length, self.steps
 
+    def start(
+        self,
+        backbone: Backbone,
+        examples: Sequence[Example],
+        seed: int,
+        window: Tensor | None = None,
+    ) -> State:
+        """The state before the first step.
+
+        Args:
+            window: ``[B, length]`` ids, of which only the masks are filled. By default, all masks.
+        """
+        (length, steps), mask_id = self.shape, backbone.noise.mask_id
+        prompts = [backbone.codec.prompt(example.prompt, example.prefill) for example in examples]
+        backbone.codec.warn_if_unreadable(prompts)
+        streams = Streams.of(seed, [example.key for example in examples])
+        ids = [example.id for example in examples]
+        frame = Frame.around(backbone, ids, prompts, [length] * len(ids), streams)
+        window = frame.canvas.new_full((len(ids), length), mask_id) if window is None else window
+        return self.scheduled(
+            State.start(frame, window, window == mask_id, window == mask_id, steps)
+        )
+
+    def scheduled(self, state: State) -> State:
+        """A starting state with the sampler's schedule, if it has one."""
+        return state
+
     @abstractmethod
-    def run(self, frame: Frame) -> Iterator[State]:
-        """Yield the state after every step. The last holds no mask."""
+    def step(self, backbone: Backbone, state: State) -> State:
+        """The next state. After the last step, no mask is left."""
+
+    def run(self, backbone: Backbone, state: State) -> Iterator[State]:
+        """Yield the state after every step."""
+        return decode(partial(self.step, backbone), state)

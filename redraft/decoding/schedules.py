@@ -1,22 +1,27 @@
 """How many positions each step reveals, and from which block."""
 
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from itertools import accumulate, groupby, pairwise
+from numbers import Integral
 from typing import NamedTuple
+
+from redraft.errors import RedraftError
 
 Schedule = Callable[[int, int], list[int]]
 PROGRESSIVE_POWER = 1.5
 
 
 class Step(NamedTuple):
-    """Step ``number`` of ``total`` reveals ``reveals`` positions of ``window[begin:end]``."""
+    """Step ``number`` of ``total`` takes ``reveals`` of the ``masks`` in ``window[begin:end]``."""
 
     number: int
     total: int
     reveals: int
+    masks: int
     begin: int
     end: int
     opens_block: bool
+    closes_block: bool
 
 
 def even(length: int, steps: int) -> list[int]:
@@ -36,6 +41,18 @@ def progressive(length: int, steps: int) -> list[int]:
 SCHEDULES: dict[str, Schedule] = {"even": even, "progressive": progressive}
 
 
+def _counts(schedule: Schedule, masks: int, steps: int) -> list[int]:
+    """The schedule's counts, cut off where they pass ``masks``. The last takes what is left."""
+    counts = list(schedule(masks, steps))
+    if not 0 < len(counts) <= steps or not all(isinstance(n, Integral) and n >= 0 for n in counts):
+        raise RedraftError(
+            f"sampler.schedule gave {counts!s:.80} for {masks} positions in {steps} steps. It "
+            "should give a whole number, not below 0, for each step."
+        )
+    totals = [0, *(min(int(total), masks) for total in accumulate(counts[:-1])), masks]
+    return [after - before for before, after in pairwise(totals)]
+
+
 def plan(
     length: int, steps: int, schedule: Schedule, block_length: int | None = None
 ) -> list[Step]:
@@ -51,6 +68,20 @@ def plan(
     done = [i + -(-spare_steps * (edge - i) // spare_length) for i, edge in enumerate(edges)]
     planned: list[Step] = []
     for (begin, end), (before, after) in zip(pairwise(edges), pairwise(done), strict=True):
-        for index, count in enumerate(schedule(end - begin, after - before)):
-            planned.append(Step(len(planned), steps, count, begin, end, opens_block=index == 0))
+        counts = _counts(schedule, end - begin, after - before)
+        for index, count in enumerate(counts):
+            ends = (index == 0, index == len(counts) - 1)
+            planned.append(Step(len(planned), steps, count, sum(counts[index:]), begin, end, *ends))
     return planned
+
+
+def reveals_for(masked: Sequence[bool], planned: Sequence[Step], schedule: Schedule) -> list[int]:
+    """Each step's count for a window with these masks. A block with few of them ends early."""
+    if all(masked):
+        return [step.reveals for step in planned]
+    reveals: list[int] = []
+    for (begin, end), block in groupby(planned, lambda step: (step.begin, step.end)):
+        steps, masks = len(list(block)), sum(masked[begin:end])
+        counts = _counts(schedule, masks, min(steps, masks)) if masks else []
+        reveals += counts + [0] * (steps - len(counts))
+    return reveals

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from redraft.sampling import top_positions
+from redraft.diffusion.sampling import top_positions
 
 
 @dataclass(frozen=True)

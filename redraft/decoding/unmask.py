@@ -1,8 +1,8 @@
-"""The unmasking loop: predict, choose positions, reveal them."""
+"""The unmasking step: predict, choose positions, reveal them."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import field, replace
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import torch
@@ -10,15 +10,15 @@ from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt, Positi
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.decoding.frame import Frame
 from redraft.decoding.orders import ORDERS, Annealed, Order, View
+from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.sampler import Sampler
-from redraft.decoding.schedules import SCHEDULES, Step, plan
-from redraft.decoding.state import State, rows_with
+from redraft.decoding.schedules import SCHEDULES, Step, plan, reveals_for
+from redraft.decoding.state import State
+from redraft.diffusion.sampling import categorical
 from redraft.errors import RedraftError
-from redraft.plugins import resolve
-from redraft.sampling import categorical
-from redraft.settings import settings
+from redraft.plugins import pluggable, resolve
+from redraft.settings import INTERNAL, settings
 
 
 @settings
@@ -26,95 +26,104 @@ class Unmask(Sampler):
     """Reveals positions in an order, and never revisits one.
 
     Attributes:
+        order, schedule: which positions to reveal, and how many. Each is a plug-in.
+        block_length: finish the window in blocks of this size, from the left.
         eos_anneal: the first step's divisor of end-token logits, for ranking only. 1 is off.
-        opener: an order, such as a planner, that takes over the one step ``opener_step``.
-        greedy_steps, draw: for diagnostics. The first ``greedy_steps`` ignore the temperature,
-            and another ``draw`` samples other tokens.
         threshold: approximate. Also reveal every position at least this probable.
         cache: approximate. Within a block, reuse the keys and values of what lies before it
             (``prefix``), or of all that lies outside it (``dual``).
+        opener: an order, such as a planner, that takes over the one step ``opener_step``.
+        greedy_steps, draw: for diagnostics. The first ``greedy_steps`` ignore the temperature,
+            and another ``draw`` samples other tokens.
+
+    Example:
+        >>> from redraft import Pipeline
+        >>> pipeline = Pipeline.from_pretrained("mini", sampler=Unmask(steps=12, order="margin"))
+        >>> pipeline.generate("3 +4 *2 -7 +5 *3 -1 ?")[0].forwards
+        12
     """
 
-    order: Any = "confidence"
-    schedule: Any = "even"
+    order: Annotated[Any, pluggable("sampler.order", ORDERS, Order)] = "confidence"
+    schedule: Annotated[Any, pluggable("sampler.schedule", SCHEDULES)] = "even"
     block_length: PositiveInt | None = None
     temperature: NonNegativeFloat = 0.0
     eos_anneal: Annotated[float, Field(ge=1)] | None = None
-    opener: InstanceOf[Order] | None = None
-    opener_step: NonNegativeInt = 0
-    greedy_steps: NonNegativeInt = 0
-    draw: int = 0
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     cache: Literal["none", "prefix", "dual"] = "none"
+    opener: InstanceOf[Order] | None = field(default=None, metadata=INTERNAL)
+    opener_step: NonNegativeInt = field(default=0, metadata=INTERNAL)
+    greedy_steps: NonNegativeInt = field(default=0, metadata=INTERNAL)
+    draw: int = field(default=0, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
-        resolve("sampler.order", self.order, ORDERS)
-        resolve("sampler.schedule", self.schedule, SCHEDULES)
         if self.threshold is not None and self.order != "confidence":
             raise RedraftError("sampler.threshold needs sampler.order=confidence.")
 
-    def plan(self) -> list[Step]:
-        schedule = resolve("sampler.schedule", self.schedule, SCHEDULES)
-        return plan(*self.shape, schedule, self.block_length)
+    def step(self, backbone: Backbone, state: State) -> State:
+        if (view := self.predict(backbone, state)) is None:
+            return state.advance(state.tokens, state.masked)
+        order = self.opener if self.opener and state.number == self.opener_step else view.order
+        chosen = view.checked(order.choose(view))
+        return self.reveal(view.reader.state, view, chosen)
 
-    def run(self, frame: Frame) -> Iterator[State]:
-        state = State.masked(frame, self.shape[0])
-        for step in self.plan():
-            state = self.advance(self.prepare(state, step), step)
-            yield state
-
-    def prepare(self, state: State, step: Step) -> State:
-        """Empty the key-value cache, if there is one, where a block begins."""
-        if self.cache == "none" or not step.opens_block:
-            return state
-        end = step.end if self.cache == "dual" else self.shape[0]
-        return replace(state, frame=state.frame.caching(step.begin, end))
-
-    def advance(self, state: State, step: Step) -> State:
-        """Take one step, with the rows whose block still holds a mask."""
-        rows = rows_with(state.revealed_at[:, : step.end] < 0)
-        if len(rows) == 0:
-            return state
-        view = self.look(state[rows], step)
-        order = self.opener if self.opener and step.number == self.opener_step else view.order
-        chosen = self.widen(order.choose(view), view.scores, view.eligible)
-        return state.written(rows, view.tokens.where(chosen, state.tokens[rows]), step.number)
-
-    def widen(self, chosen: Tensor, confidence: Tensor, eligible: Tensor) -> Tensor:
-        """``chosen``, and the eligible positions whose log odds pass the threshold."""
-        if self.threshold is None:
-            return chosen
-        return chosen | (eligible & (confidence >= math.log(self.threshold / (1 - self.threshold))))
-
-    def look(self, state: State, step: Step) -> View:
-        """One forward pass, with the head on the block's masked positions alone."""
-        frame, masked = state.frame, state.revealed_at < 0
-        backbone, order = frame.backbone, self._order(frame.backbone)
-        eligible = masked.clone()
-        eligible[:, step.end :] = False
-        # Only a threshold lets rows differ in their share of masks.
-        t = masked[: None if self.threshold else 1].float().mean(1)
-        hidden = frame.hidden(state.tokens, t, eligible)
+    def predict(self, backbone: Backbone, state: State) -> View | None:
+        """One forward pass, with the head on the block's masks alone. None if it has no mask."""
+        step, order = self.plan[state.number], self._order(backbone)
+        eligible, t = self._eligible(state, step)
+        if len(eligible) == 0:
+            return None
+        if self.cache != "none" and step.opens_block:
+            end = step.end if self.cache == "dual" else self.shape[0]
+            state = replace(state, frame=state.frame.caching(step.begin, end, eligible.mask.any(1)))
+        reader = Reader(backbone, state)
+        hidden = reader.hidden(state.tokens, t, eligible)
         temperature = self.temperature if step.number >= self.greedy_steps else 0.0
-        draws = frame.streams.uniform(masked.shape[1], "token", step.number, self.draw)[eligible]
-        tokens, scores = torch.empty_like(draws, dtype=torch.long), torch.empty_like(draws)
+        uniform = state.frame.streams.uniform(self.shape[0], "token", step.number, self.draw)
+        draws, tokens, scores = eligible.take(uniform), [], []
         for chunk, logits in backbone.predictions(hidden):
-            tokens[chunk] = categorical(logits, draws[chunk], temperature)
-            scores[chunk] = order.score(logits, tokens[chunk], step)
-        return View(
-            backbone=backbone,
-            step=step,
-            streams=frame.streams,
-            eligible=eligible,
-            hidden=hidden,
-            tokens=state.tokens.masked_scatter(eligible, tokens),
-            scores=scores.new_zeros(eligible.shape).masked_scatter(eligible, scores),
-            order=order,
+            tokens.append(categorical(logits, draws[chunk], temperature))
+            scores.append(order.score(logits, tokens[-1], step))
+        return View.of(reader, step, order, eligible, hidden, torch.cat(tokens), torch.cat(scores))
+
+    def reveal(self, state: State, view: View, chosen: Tensor) -> State:
+        """Write the view's tokens at ``[B, L]`` ``chosen``. A block's last step fills the rest."""
+        if self.threshold is not None:
+            chosen = chosen | (view.scores >= math.log(self.threshold / (1 - self.threshold)))
+        chosen = view.eligible if view.step.closes_block else chosen & view.eligible
+        return state.advance(view.tokens.where(chosen, state.tokens), state.masked & ~chosen)
+
+    @cached_property
+    def plan(self) -> list[Step]:
+        """The steps of a window that starts with nothing but masks."""
+        return plan(*self.shape, resolve(self.schedule, SCHEDULES), self.block_length)
+
+    def scheduled(self, state: State) -> State:
+        schedule, masked = resolve(self.schedule, SCHEDULES), state.masked.tolist()
+        reveals = {row: reveals_for(row, self.plan, schedule) for row in set(map(tuple, masked))}
+        ranks_only = type(resolve(self.order, ORDERS)).choose is Order.choose
+        return replace(
+            state,
+            reveals=state.reveals.new_tensor([reveals[tuple(row)] for row in masked]),
+            total=len(self.plan),
+            on_schedule=all(map(all, reveals))
+            and ranks_only
+            and not (self.opener or self.threshold),
         )
 
+    def _eligible(self, state: State, step: Step) -> tuple[Positions, float | Tensor]:
+        """The block's masks, and the noise level: each window's share of masks."""
+        batch, length = state.masked.shape
+        mask = state.masked & (torch.arange(length, device=state.masked.device) < step.end)
+        if state.on_schedule:
+            return Positions(mask, [step.masks] * batch), (step.masks + length - step.end) / length
+        in_block, in_window = torch.stack([mask.sum(1), state.masked.sum(1)]).tolist()
+        levels = {masks / length for masks, live in zip(in_window, in_block, strict=True) if live}
+        # One level for the whole batch makes a time-conditioned model faster.
+        t = levels.pop() if len(levels) == 1 else state.masked.float().mean(1)
+        return Positions(mask, in_block), t
+
     def _order(self, backbone: Backbone) -> Order:
-        order = resolve("sampler.order", self.order, ORDERS)
-        order = order if isinstance(order, Order) else order()
+        order = resolve(self.order, ORDERS)
         if self.eos_anneal is None or self.eos_anneal == 1:
             return order
         return Annealed(order, self.eos_anneal, backbone.codec.end_ids)

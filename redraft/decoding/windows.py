@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor
+import torch
 
 from redraft.backbones import Backbone
 from redraft.backbones.codec import Codec
 from redraft.decoding.frame import Frame, pad, room
+from redraft.decoding.state import State
+from redraft.diffusion.sampling import Streams
 from redraft.records import Record
-from redraft.sampling import Streams
 
 # The share of a window, on each side, that is context and belongs to its neighbour.
 CONTEXT_SHARE = 8
@@ -61,16 +62,6 @@ class Window(NamedTuple):
         return slice(self.core.start - self.span.start, self.core.stop - self.span.start)
 
 
-@dataclass(frozen=True)
-class WindowBatch:
-    """Windows ready for the backbone: ``tokens`` and ``active`` are ``[B, L]``."""
-
-    windows: Sequence[Window]
-    frame: Frame
-    tokens: Tensor
-    active: Tensor
-
-
 def cut(length: int, size: int) -> Iterator[tuple[range, range]]:
     """Spans of at most ``size`` positions, whose cores cover ``range(length)`` exactly once."""
     context, done = size // CONTEXT_SHARE, 0
@@ -93,10 +84,11 @@ def _windows(backbone: Backbone, index: int, passage: Passage) -> Iterator[Windo
 
 def window_batches(
     backbone: Backbone, passages: Sequence[Passage], seed: int, batch_size: int
-) -> Iterator[WindowBatch]:
-    """Every window that has an active position, in batches of similar length."""
+) -> Iterator[tuple[list[Window], State]]:
+    """Every window that has an active position, in batches, with those positions editable."""
     windows = [w for i, passage in enumerate(passages) for w in _windows(backbone, i, passage)]
-    windows.sort(key=lambda window: len(window.prompt) + len(window.span))
+    if len(windows) > batch_size:  # Long texts: windows of one length pad each other least.
+        windows.sort(key=lambda window: len(window.prompt) + len(window.span))
     for first in range(0, len(windows), batch_size):
         batch = windows[first : first + batch_size]
         pairs = [(passages[window.passage], window) for window in batch]
@@ -109,4 +101,5 @@ def window_batches(
         )
         tokens = pad([passage.tokens[w.span.start : w.span.stop] for passage, w in pairs], 0)
         active = pad([[p.active[i] and i in w.core for i in w.span] for p, w in pairs], False)
-        yield WindowBatch(batch, frame, tokens.to(backbone.device), active.to(backbone.device))
+        tokens, active = tokens.to(backbone.device), active.to(backbone.device)
+        yield batch, State.start(frame, tokens, torch.zeros_like(active), active, total=0)

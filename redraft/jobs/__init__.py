@@ -1,1 +1,1 @@
-"""The commands. No config object travels below this package."""
+"""The commands: each turns a config into objects, and runs their stages."""

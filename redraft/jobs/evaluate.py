@@ -1,53 +1,47 @@
 """``redraft evaluate``: denoise, correct, score and report."""
 
+from functools import partial
 from pathlib import Path
 
 from redraft.config import Config
 from redraft.errors import RedraftError
-from redraft.jobs.decoding import decode_all
-from redraft.jobs.job import start
 from redraft.jobs.parts import Parts
 from redraft.jobs.report import publish
-from redraft.jobs.scoring import Scorers
 from redraft.report.tables import plain
-from redraft.runs import RunFolder
-from redraft.storage import atomically
-from redraft.studies.setting import Setting
-from redraft.tasks.files import PLAIN_TEXT
+from redraft.runs.decoding import decode
+from redraft.runs.folder import RunFolder
+from redraft.runs.run import start
+from redraft.storage import to_json
+from redraft.tasks.files.rows import PLAIN_TEXT, line_ends
 
 
-def _write_text(folder: RunFolder) -> Path:
-    """The mended lines of a text file, in the places that they had."""
-    path = folder.path / "corrected.txt"
-    with atomically(path) as temporary, temporary.open("w", encoding="utf-8") as file:
-        file.writelines(row["text"].replace("\n", " ") + "\n" for row in folder.samples)
-    return path
+def _write_text(folder: RunFolder, source: Path | None) -> list[Path]:
+    """The mended lines of a text file, with the line ends that they had."""
+    if source is None or source.suffix.lower() not in PLAIN_TEXT:
+        return []
+    lines = zip(folder.samples, line_ends(source.expanduser()), strict=False)
+    text = "".join(row["text"].replace("\n", " ") + end for row, end in lines)
+    return folder.write("corrected.txt", text)
 
 
 def run(config: Config) -> None:
+    """Run the command."""
     parts = Parts(config)
-    examples, sampler = parts.task.examples(), parts.planned
-    if config.get("needs_file") and parts.task.path is None:
+    task, examples = parts.task, parts.task.examples()
+    if config.get("needs_file") and task.path is None:
         raise RedraftError("Give the text to mend with task.path=FILE.")
-    if parts.recipe is not None and parts.planner is None:
+    if parts.planner is None and parts.recipe is not None:
         raise RedraftError(
             "Give a trained planner with planner.path=FOLDER. `redraft train` makes one."
         )
-    scorers = Scorers(config)
-    uses_backbone = (
-        parts.corrector is not None
-        or scorers.need_backbone
-        or any(e.draft is None for e in examples)
-    )
-    with start(
-        config, parts.manifest(examples, uses_backbone) | {"scorers": scorers.manifest}
-    ) as job:
-        setting = Setting(None, sampler, parts.corrector, job.options.seed)
-        decode_all(job, parts.backbone if uses_backbone else None, parts.task, examples, [setting])
-        scorers.score(job, parts.backbone)
-        if job.ranks.rank == 0:
-            results = scorers.results(job.folder)
-            job.folder.write_metrics(metrics := plain(results.estimates()))
-            job.tracker.log(metrics, job.folder.samples)
-            is_text = parts.task.path is not None and parts.task.path.suffix.lower() in PLAIN_TEXT
-            publish(job.folder, *([_write_text(job.folder)] if is_text else []))
+    decodes = parts.corrector is not None or any(example.draft is None for example in examples)
+    manifest = parts.manifest(examples, decodes=decodes)
+    with start(parts.options, manifest, config) as run:
+        if decodes:
+            decode(run, partial(parts.pipeline, run), task, examples, parts.batch_size)
+        else:
+            decode(run, None, task, examples, parts.options.batch_size or 256)
+        if results := parts.measure(run, examples, manifest):
+            run.folder.write("metrics.json", to_json(metrics := plain(results.estimates())))
+            run.tracker.log(metrics, run.folder.samples)
+            publish(run.folder, *_write_text(run.folder, task.path))

@@ -1,149 +1,151 @@
 """Build the objects that a config names, and describe them for the manifest."""
 
 import gc
-import json
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import torch
 
-from redraft import backbones, hub
-from redraft.backbones import Backbone
-from redraft.config import Config, instantiate, options
+from redraft.backbones import Backbone, Checkpoint, hub
+from redraft.config import Config
 from redraft.decoding.correct import Corrector
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
-from redraft.hashing import digest_all
-from redraft.jobs.job import Job, Options
+from redraft.lightning_modules.decoding import DecodingModule
+from redraft.metrics import SelfPerplexity
+from redraft.pipeline import Pipeline
 from redraft.planning.planner import Planner, planner_folder
 from redraft.planning.recipe import Recipe
-from redraft.plugins import with_versions
+from redraft.plugins import instantiate
+from redraft.runs.code import read_sources_afresh
+from redraft.runs.decoding import regrade
+from redraft.runs.identity import identify
+from redraft.runs.migration import EXAMPLES
+from redraft.runs.options import Options
+from redraft.runs.rollouts import labeller
+from redraft.runs.run import Run
+from redraft.runs.scoring import Scorer, refuse_clashes, score
+from redraft.runs.training import PLANNER_CODE
+from redraft.studies.results import Results
 from redraft.tasks import Example, Task
-
-# A model of fewer bytes runs too fast to fill the processor with a small batch.
-MINIATURE = 16 << 20
-
-
-class LazyBackbone:
-    """A backbone that is loaded when a stage first needs it, on this rank's device."""
-
-    def __init__(self, path: str, dtype: str) -> None:
-        self.path, self.dtype = path, dtype
-        self._loaded: Backbone | None = None
-
-    @cached_property
-    def folder(self) -> Path:
-        folder = backbones.locate(self.path)
-        if not (folder / "config.json").is_file():
-            raise RedraftError(f"backbone.path: {folder} has no config.json.")
-        return folder
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return hub.fingerprint(self.folder)
-
-    @cached_property
-    def family(self) -> str:
-        try:
-            return backbones.family(json.loads((self.folder / "config.json").read_bytes()))
-        except (ValueError, KeyError) as error:
-            raise RedraftError(
-                f"{self.folder / 'config.json'} is not a model's config: {error}"
-            ) from error
-
-    def precision(self, device_type: str) -> str:
-        """The dtype that it will run in, as far as is known before loading."""
-        own = self.dtype == "auto" and device_type != "cpu" and self.family in ("llada", "dream")
-        return "checkpoint" if own else self.dtype.replace("auto", "float32")
-
-    def batch_size(self, job: Job) -> int:
-        size = sum(path.stat().st_size for path in self.folder.glob("*.safetensors"))
-        return job.options.batch_size or (256 if size < MINIATURE else 16)
-
-    def on(self, job: Job) -> Backbone:
-        if self._loaded is None:
-            self._loaded = backbones.load_backbone(self.folder, job.ranks.device, self.dtype)
-        return self._loaded
-
-    def release(self) -> None:
-        """Free its memory for the next model."""
-        if self._loaded is not None:
-            self._loaded = None
-            gc.collect()
-            torch.cuda.empty_cache()
+from redraft.tasks.example import fingerprint
 
 
 class Parts:
     """Everything that can be checked before a model loads is checked here."""
 
     def __init__(self, config: Config) -> None:
+        read_sources_afresh()
         self.config, self.options = config, Options.of(config)
         self.task: Task = instantiate("task", config["task"])
-        self.backbone = LazyBackbone(str(config["backbone"]["path"]), config["backbone"]["dtype"])
+        self.checkpoint: Checkpoint = instantiate("backbone", config["backbone"])
         self.sampler: Sampler = instantiate("sampler", config["sampler"])
         node = config.get("correction")
         self.corrector: Corrector | None = instantiate("correction", node) if node else None
         node = config["planner"]
         self.recipe: Recipe | None = instantiate("planner", node) if "_target_" in node else None
-
-    def unmask(self) -> Unmask:
-        if not isinstance(self.sampler, Unmask):
-            raise RedraftError(
-                "A planner chooses which positions to reveal, so it needs sampler=unmask."
-            )
-        return self.sampler
+        self._backbone: Backbone | None = None
 
     @cached_property
     def planner(self) -> Planner | None:
         """The trained planner in ``planner.path``."""
         if (path := self.config["planner"]["path"]) is None:
             return None
+        if not isinstance(self.sampler, Unmask):
+            raise RedraftError("A planner chooses positions to reveal, so it needs sampler=unmask.")
         planner = Planner.load(path)
-        planner.check(self.backbone.fingerprint, self.sampler.length)
-        if self.recipe is None:
-            return planner
-        return replace(planner, pool=replace(planner.pool, size=self.recipe.candidates))
+        planner.check(self.checkpoint.fingerprint, self.sampler.length)
+        size = self.recipe.candidates if self.recipe else planner.pool.size
+        return replace(planner, pool=replace(planner.pool, size=size))
+
+    @cached_property
+    def scorers(self) -> list[Scorer]:
+        """The metrics. Their models and servers are found on first use of this."""
+        where = self.checkpoint, self.options.trainer.device_type, self.options.cache_dir
+        nodes = (self.config.get("metrics") or {}).items()
+        scorers = [Scorer(name, node, *where) for name, node in nodes if node not in (None, False)]
+        refuse_clashes(scorers)
+        return scorers
 
     @property
-    def planned(self) -> Sampler:
-        """The sampler, opened by the trained planner if there is one."""
-        return replace(self.unmask(), opener=self.planner) if self.planner else self.sampler
+    def batch_size(self) -> int:
+        """The sequences in a forward pass of the backbone."""
+        return self.options.batch_size or self.checkpoint.batch_size
 
-    def manifest(self, examples: Sequence[Example], uses_backbone: bool = True) -> dict[str, Any]:
-        """Files enter ``settings`` by their content, so they may move but not change."""
-        config, task, path = self.config, self.task, self.config["planner"]["path"]
-        planner = config["planner"] | {"path": path and hub.fingerprint(planner_folder(path))}
-        settings = {
-            "job": config["job"],
-            "seed": config["seed"],
-            "task": {
-                "examples (task.path, task.limit, task.prompt)": fingerprint(examples),
-                "reward": task.grader_version,
-            },
-            "sampler": with_versions("sampler", config["sampler"]),
-            "planner": options(planner),
-            "correction": with_versions("correction", options(config.get("correction") or {})),
-        }
+    def backbone(self, run: Run) -> Backbone:
+        """The backbone on this rank's device. It is loaded once, when a stage first needs it."""
+        self._backbone = self._backbone or self.checkpoint.load(run.ranks.device)
+        return self._backbone
+
+    def pipeline(self, run: Run) -> Pipeline:
+        """The backbone with the sampler, the trained planner if there is one, and the corrector."""
+        opener: Any = {"opener": self.planner} if self.planner else {}
+        sampler = replace(self.sampler, **opener) if opener else self.sampler
+        return Pipeline(
+            self.backbone(run), sampler, self.corrector, self.options.seed, self.batch_size
+        )
+
+    def manifest(
+        self,
+        examples: Sequence[Example],
+        training: Sequence[Example] | None = None,
+        decodes: bool = True,
+        **more: Any,
+    ) -> dict[str, Any]:
+        """The manifest of a run on ``examples``, which may first fit a planner to ``training``."""
+        task, checkpoint, trainer = self.task, self.checkpoint, self.options.trainer
+        if training is None and str(trainer.more.get("precision")).endswith(("16-true", "64-true")):
+            raise RedraftError("trainer.precision casts no frozen model. Use backbone.dtype.")
+        # The further columns that a user's reward reads belong to the grader.
+        shown = (
+            replace(e, fields={name: e.fields[name] for name in task.columns}) for e in examples
+        )
+        data: dict[str, Any] = {EXAMPLES: fingerprint(shown)}
+        planner: Any = {"path": None}
+        if training is not None and self.recipe:
+            data |= {"training examples": fingerprint(training), "tested on": fingerprint(examples)}
+            data["reward"], planner = labeller(task, self.recipe), self.recipe
+            more["_code_"] = [*more.get("_code_", ()), *PLANNER_CODE]
+        elif self.planner:
+            files = hub.fingerprint(planner_folder(self.config["planner"]["path"]))
+            planner = {"path": files, "candidates": self.planner.pool.size, "_code_": [Planner]}
+        settings = {"job": self.config["job"], "seed": self.options.seed, "task": data, **more}
+        if decodes:
+            settings |= {"sampler": self.sampler, "planner": planner, "correction": self.corrector}
+            settings["backbone"] = checkpoint.on(trainer.device_type)
+            settings["trainer"] = trainer.deciding(training=training is not None)
+            settings["_code_"] = [*more.get("_code_", ()), DecodingModule]
         manifest = {
-            "settings": settings,
+            "settings": identify(**settings),
+            "grader": identify(reward=task.grader, rows=fingerprint(examples)),
+            "scorers": {scorer.name: scorer.manifest for scorer in self.scorers},
             "examples": len(examples),
             "partial_credit": task.gives_partial_credit,
         }
-        if not uses_backbone:
-            return manifest
-        backbone, dtype = self.backbone, self.backbone.precision(self.options.trainer.device_type)
-        settings["backbone"] = {"files": backbone.fingerprint, "dtype": dtype}
-        return manifest | {
-            "backbone": {"path": backbone.path, "revision": hub.revision(backbone.folder)},
-            "dtype": dtype,
-            "approximate": ["self_ppl"] if backbone.family == "masked_lm" else [],
-        }
+        if decodes or any(scorer.cls.needs_backbone for scorer in self.scorers):
+            self_ppl = [s.name for s in self.scorers if issubclass(s.cls, SelfPerplexity)]
+            manifest["backbone"] = {
+                "path": checkpoint.path,
+                "revision": hub.revision(checkpoint.folder),
+            }
+            manifest["dtype"] = checkpoint.precision(trainer.device_type)
+            manifest["approximate"] = ["self_ppl", *self_ppl] * (checkpoint.family == "masked_lm")
+        return manifest
 
-
-def fingerprint(examples: Sequence[Example]) -> str:
-    """A hash of the examples, their ids and their order."""
-    return digest_all(example.id + example.fingerprint for example in examples)
+    def measure(
+        self, run: Run, examples: Sequence[Example], manifest: dict[str, Any]
+    ) -> Results | None:
+        """Grade and score the stored records. The first rank gets the results."""
+        regrade(run, self.task, examples, manifest["grader"])
+        if own := [scorer for scorer in self.scorers if scorer.cls.needs_backbone]:
+            score(run, own, lambda: self.backbone(run), self.batch_size)
+        if others := [scorer for scorer in self.scorers if scorer not in own]:
+            self._backbone = None  # Its memory is for the next model.
+            gc.collect()
+            torch.cuda.empty_cache()
+            score(run, others, lambda: self.backbone(run), self.options.batch_size or 64)
+        classes = {scorer.name: scorer.cls for scorer in self.scorers}
+        return run.folder.results(classes) if run.ranks.rank == 0 else None

@@ -1,7 +1,7 @@
 """Metrics whose state is a sum of per-text statistics, so that any split over ranks agrees."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -28,17 +28,28 @@ class Summed(Metric):
     """Subclasses give each text's ``statistics``, and the ``values`` that totals stand for.
 
     By default a text's statistics are a value and a weight, and the metric is their ratio.
+
+    Example:
+        >>> class Words(Summed):
+        ...     name = "words"
+        ...
+        ...     def statistics(self, texts):
+        ...         return self.table([(len(text.split()), 1) for text in texts])
+        >>> Words()(["one two", "three"]).item()
+        1.5
     """
 
     full_state_update = False
     totals: Tensor
 
-    name: ClassVar[str]
+    name: ClassVar[str] = "value"
     columns: ClassVar[int] = 2
     # Whether it compares a text with its draft, or scores each by itself.
     compares: ClassVar[bool] = False
     # Whether an evaluation must pass the backbone to its constructor.
     needs_backbone: ClassVar[bool] = False
+    # Whether a text can fail to get a score, so that every start should try all of them again.
+    retries: ClassVar[bool] = False
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -55,14 +66,27 @@ class Summed(Metric):
         """Each result, ``[...]``, for ``[..., columns]`` totals."""
         return {cls.name: ratio(totals[..., 0], totals[..., 1])}
 
+    @classmethod
+    def named_values(cls, name: str, totals: Array) -> dict[str, Array]:
+        """``values`` under the name that a user gave. Another name than its own marks them all."""
+        values = cls.values(totals)
+        if name == cls.name:
+            return values
+        return {
+            f"{name}_{k.removeprefix(cls.name).strip('_')}".strip("_"): x for k, x in values.items()
+        }
+
+    def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Find what the metric needs, before any decoding. Returns what decides its values.
+
+        That is its ``options``, in which a metric puts the content of a model for its name.
+        """
+        return dict(options)
+
     def of_records(self, records: Sequence[Record]) -> Tensor:
         """The statistics of an evaluation's records."""
-        texts = [record.text for record in records]
-        return (
-            self.statistics(texts, [r.draft for r in records])
-            if self.compares
-            else self.statistics(texts)
-        )
+        texts, drafts = [r.text for r in records], [r.draft for r in records]
+        return self.statistics(texts, drafts) if self.compares else self.statistics(texts)
 
     def update(self, *inputs: Any, **named: Any) -> None:
         self.totals += self.statistics(*inputs, **named).to(self.totals).sum(0)

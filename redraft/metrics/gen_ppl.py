@@ -1,19 +1,19 @@
 """Generative perplexity: how surprised a left-to-right model is by a text."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from redraft import hub
-from redraft.cpu import pack_linear_layers
+from redraft.backbones import hub
+from redraft.backbones.cpu import pack_linear_layers
+from redraft.backbones.pretrained import detach_head, load_strictly
 from redraft.decoding.frame import pad
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed, perplexity
 from redraft.metrics.intervals import Array
-from redraft.pretrained import detach_head, load_strictly
 
 TOKENS_A_BATCH = 2048
 HEAD_ROWS = 256
@@ -123,6 +123,9 @@ class GenerativePerplexity(Summed):
             with torch.inference_mode(False):
                 self._scorer = CausalScorer(self.model, self.device)
         return self._scorer
+
+    def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {**options, "model": hub.fingerprint(hub.locate(self.model), subfolders=True)}
 
     def statistics(self, texts: Sequence[str]) -> Tensor:
         encoded = [self.scorer.encode(text) for text in texts]

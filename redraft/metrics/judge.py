@@ -1,12 +1,13 @@
 """Five scores from 1 to 10, given by a language model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields
 from typing import Any
 
 from torch import Tensor
 
+from redraft.hashing import digest
 from redraft.metrics.base import Summed, ratio
 from redraft.metrics.intervals import Array
 from redraft.metrics.judge_client import JudgeClient, Verdict
@@ -24,15 +25,23 @@ class Judge(Summed):
     name = "judge"
     columns = len(ASPECTS) + len(_OUTCOMES)
     higher_is_better = True
+    retries = True
+    options = JudgeClient
 
     def __init__(self, **options: Any) -> None:
-        own = {
-            field.name: options.pop(field.name)
-            for field in fields(JudgeClient)
-            if field.name in options
-        }
+        own = options.keys() & {field.name for field in fields(JudgeClient)}
+        client = JudgeClient(**{name: options.pop(name) for name in own})
         super().__init__(**options)
-        self.client = JudgeClient(**own)
+        self.client = client
+
+    def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        client = self.client
+        client.check()
+        return {
+            "model": client.model,
+            "max_tokens": client.max_tokens,
+            "rubric": digest(client.rubric),
+        }
 
     def statistics(self, texts: Sequence[str]) -> Tensor:
         distinct = [text for text in dict.fromkeys(texts) if text.strip()]
@@ -42,25 +51,14 @@ class Judge(Summed):
         def row(verdict: Verdict | str | None) -> list[float]:
             graded = isinstance(verdict, Verdict)
             scores = [getattr(verdict, aspect).score if graded else 0 for aspect in ASPECTS]
-            return [
-                *scores,
-                *(outcome == ("graded" if graded else verdict) for outcome in _OUTCOMES),
-            ]
+            outcome = "graded" if graded else verdict
+            return [*scores, *(name == outcome for name in _OUTCOMES)]
 
         return self.table([row(verdicts.get(text)) for text in texts])
 
     @classmethod
     def values(cls, totals: Array) -> dict[str, Array]:
-        scores, (graded, failed, too_long) = (
-            totals[..., :-3],
-            (totals[..., i] for i in (-3, -2, -1)),
-        )
-        aspects = {
-            f"judge_{aspect}": ratio(scores[..., i], graded) for i, aspect in enumerate(ASPECTS)
-        }
-        return {
-            "judge": ratio(scores.mean(-1), graded),
-            **aspects,
-            "judge_failed": failed,
-            "judge_too_long": too_long,
-        }
+        scores, graded = totals[..., :-3], totals[..., -3]
+        aspects = {f"judge_{name}": ratio(scores[..., i], graded) for i, name in enumerate(ASPECTS)}
+        failures = {"judge_failed": totals[..., -2], "judge_too_long": totals[..., -1]}
+        return {"judge": ratio(scores.mean(-1), graded), **aspects, **failures}

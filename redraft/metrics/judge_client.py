@@ -1,6 +1,7 @@
 """Ask an OpenAI-compatible server (Ollama, vLLM, llama.cpp) to grade one text."""
 
 import os
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,9 +11,9 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, V
 
 from redraft.errors import RedraftError
 from redraft.hashing import digest
-from redraft.settings import settings
-from redraft.storage import write_text
-from redraft.tasks.files import read_text
+from redraft.settings import INTERNAL, settings
+from redraft.storage import write_bytes
+from redraft.tasks.files.rows import read_text
 
 # Not OPENAI_API_KEY: a key meant for one service must not reach another by default.
 KEY_VARIABLE = "REDRAFT_JUDGE_API_KEY"
@@ -52,7 +53,7 @@ class JudgeClient:
     max_tokens: PositiveInt = 800
     concurrency: PositiveInt = 8
     timeout: PositiveFloat = 600
-    cache_dir: Path | None = None
+    cache_dir: Path | None = field(default=None, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
         address = urlsplit(self.url)
@@ -109,7 +110,7 @@ class JudgeClient:
             return Verdict.model_validate_json(cached.read_bytes())
         verdict = self._request(prompt)
         if cached and isinstance(verdict, Verdict):
-            write_text(cached, verdict.model_dump_json())
+            write_bytes(cached, verdict.model_dump_json().encode())
         return verdict
 
     def _request(self, prompt: str) -> Verdict | Failure:

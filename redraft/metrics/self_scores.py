@@ -9,10 +9,10 @@ from pydantic import ConfigDict, Field, PositiveInt, SkipValidation, validate_ca
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.review import Reviewer
-from redraft.decoding.state import rows_with
-from redraft.decoding.windows import Passage, WindowBatch, window_batches
-from redraft.elbo import negative_elbo
+from redraft.decoding.windows import Passage, window_batches
+from redraft.diffusion.elbo import negative_elbo
 from redraft.metrics.base import Summed, perplexity
 from redraft.metrics.intervals import Array
 from redraft.records import Record
@@ -28,8 +28,8 @@ class BackboneMetric(Summed):
         self.backbone = backbone
 
     @abstractmethod
-    def per_token(self, batch: WindowBatch) -> Tensor:
-        """``[B, L]`` values; only the active positions are counted."""
+    def per_token(self, reader: Reader) -> Tensor:
+        """``[B, L]`` values for the reader's windows. Only the editable positions are counted."""
 
     def statistics(self, texts: Sequence[str]) -> Tensor:
         pairs = ((text, self.backbone.codec.encode(text)) for text in texts)
@@ -42,13 +42,11 @@ class BackboneMetric(Summed):
         # Keyed by the draft, so that it and its corrections get the same noise.
         passages = [Passage.of(self.backbone.codec, record, record.draft_key) for record in records]
         totals = torch.zeros(len(records), 2, dtype=torch.float64)
-        for batch in window_batches(self.backbone, passages, 0, max(len(records), 4)):
-            sums = torch.stack(
-                [self.per_token(batch).double() * batch.active, batch.active], -1
-            ).sum(1)
-            totals.index_add_(
-                0, torch.tensor([window.passage for window in batch.windows]), sums.cpu()
-            )
+        for windows, state in window_batches(self.backbone, passages, 0, max(len(records), 4)):
+            values = self.per_token(reader := Reader(self.backbone, state))
+            reader.state.check()
+            sums = torch.stack([values.double() * state.editable, state.editable], -1).sum(1)
+            totals.index_add_(0, torch.tensor([window.passage for window in windows]), sums.cpu())
         return totals
 
 
@@ -79,23 +77,24 @@ class SelfPerplexity(BackboneMetric):
     def values(cls, totals: Array) -> dict[str, Array]:
         return {cls.name: perplexity(totals)}
 
-    def per_token(self, batch: WindowBatch) -> Tensor:
-        frame, clean, noise = batch.frame, batch.tokens, self.backbone.noise
+    def per_token(self, reader: Reader) -> Tensor:
+        state, clean, noise = reader.state, reader.state.tokens, self.backbone.noise
         total = torch.zeros_like(clean, dtype=torch.float64)
         for point, t in enumerate(self.times):
-            time = total.new_tensor(t)
-            noisy = noise.corrupt(clean, time, frame.streams.uniform(clean.shape[1], "elbo", point))
+            time, draws = (
+                total.new_tensor(t),
+                state.frame.streams.uniform(clean.shape[1], "elbo", point),
+            )
+            noisy = noise.corrupt(clean, time, draws)
             # Under pure masking a visible token weighs nothing.
-            wanted = batch.active if noise.p_uniform else batch.active & (noisy == noise.mask_id)
-            if len(rows := rows_with(wanted)) == 0:
-                continue
-            x, z = clean[wanted], noisy[wanted]
-            chunks = self.backbone.predictions(frame[rows].hidden(noisy[rows], t, wanted[rows]))
-            nats = [
-                negative_elbo(logits, x[c], z[c], time.expand(len(logits)), noise)
-                for c, logits in chunks
-            ]
-            total[wanted] += torch.cat(nats)
+            wanted = Positions(state.editable & ((noisy == noise.mask_id) | bool(noise.p_uniform)))
+            if len(wanted):
+                x, z = wanted.take(clean), wanted.take(noisy)
+                nats = [
+                    negative_elbo(logits, x[c], z[c], time.expand(len(logits)), noise)
+                    for c, logits in self.backbone.predictions(reader.hidden(noisy, t, wanted))
+                ]
+                total[wanted.mask] += torch.cat(nats)
         return total / len(self.times)
 
 
@@ -105,7 +104,7 @@ class SelfAccuracy(BackboneMetric):
     name = "self_accuracy"
     higher_is_better = True
 
-    def per_token(self, batch: WindowBatch) -> Tensor:
-        chunks, _ = Reviewer().review(batch.frame, batch.tokens, batch.active)
-        best = torch.cat([logits.argmax(-1) for _, logits in chunks])
-        return batch.tokens.masked_scatter(batch.active, best) == batch.tokens
+    def per_token(self, reader: Reader) -> Tensor:
+        tokens, wanted = reader.state.tokens, Positions(reader.state.editable)
+        best = torch.cat([logits.argmax(-1) for _, logits in Reviewer().review(reader, wanted)])
+        return wanted.put(tokens, best) == tokens

@@ -1,6 +1,6 @@
 """Semantic similarity of texts to their drafts."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from redraft import hub
+from redraft.backbones import hub
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed
 
@@ -83,20 +83,16 @@ class Similarity(Summed):
         with torch.inference_mode(False):
             return Embedder(self.model, self.adapter)
 
+    def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        return {**options, "model": hub.fingerprint(hub.locate(self.model), subfolders=True)}
+
     def statistics(self, texts: Sequence[str], drafts: Sequence[str]) -> Tensor:
         pairs = list(zip(texts, drafts, strict=True))
         changed = list(dict.fromkeys(side for pair in pairs if pair[0] != pair[1] for side in pair))
-        vectors = (
-            dict(zip(changed, self.embedder.embed(changed, self.device), strict=True))
-            if changed
-            else {}
-        )
+        embedded = self.embedder.embed(changed, self.device) if changed else ()
+        vectors = dict(zip(changed, embedded, strict=True))
 
-        def cosine(text: str, draft: str) -> float:
-            return (
-                1.0
-                if text == draft
-                else float(F.cosine_similarity(vectors[text], vectors[draft], 0))
-            )
+        def cosine(a: str, b: str) -> float:
+            return 1.0 if a == b else float(F.cosine_similarity(vectors[a], vectors[b], 0))
 
         return self.table([(cosine(a, b), 1) if (a + b).strip() else (0, 0) for a, b in pairs])

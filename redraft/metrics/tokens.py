@@ -17,11 +17,9 @@ NGRAM = 4
 
 
 def _rows(texts: Texts) -> Sequence[Sequence[Hashable]]:
-    return (
-        texts.tolist()
-        if isinstance(texts, Tensor)
-        else [t.split() if isinstance(t, str) else t for t in texts]
-    )
+    if isinstance(texts, Tensor):
+        return texts.tolist()
+    return [text.split() if isinstance(text, str) else text for text in texts]
 
 
 def repeats(tokens: Sequence[Hashable], n: int = NGRAM) -> tuple[int, int]:
@@ -74,7 +72,7 @@ class Repetition(TokenMetric):
 
 
 class ChangedTokens(TokenMetric):
-    """The Hamming distance from the draft: its mean a text, and its share of all tokens."""
+    """How many tokens differ from the draft's: the mean per text, and the share of all."""
 
     name = "changed_tokens"
     columns = 3

@@ -1,5 +1,6 @@
 """The planner's network: a set of positions in, the log odds of a right answer out."""
 
+from functools import partial
 from typing import Annotated
 
 from pydantic import Field, PositiveInt
@@ -10,19 +11,19 @@ from redraft.settings import settings
 
 @settings
 class Architecture:
-    """The paper gives ``width``, ``position_size`` and ``layers``. The rest are our choices.
+    """The sizes of the network.
 
     Attributes:
         normalize: layer-normalise the hidden states first, whose scale differs by backbone.
     """
 
-    width: PositiveInt = 128
+    width: PositiveInt = 64
     position_size: PositiveInt = 16
     layers: PositiveInt = 2
     heads: PositiveInt = 4
-    feed_forward: PositiveInt = 512
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    normalize: bool = False
+    feed_forward: PositiveInt = 128
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    normalize: bool = True
 
     def __post_init__(self) -> None:
         if self.width % self.heads:
@@ -43,17 +44,13 @@ class PlannerNetwork(nn.Module):
             nn.Linear(architecture.position_size, width),
         )
         shape = (width, architecture.heads, architecture.feed_forward, architecture.dropout)
-        self.encoder = nn.Sequential(
-            *(
-                nn.TransformerEncoderLayer(*shape, batch_first=True)
-                for _ in range(architecture.layers)
-            )
-        )
+        layer = partial(nn.TransformerEncoderLayer, *shape, batch_first=True)
+        self.encoder = nn.Sequential(*(layer() for _ in range(architecture.layers)))
         self.score = nn.Linear(width, 1)
 
     def embed(self, hidden: Tensor, positions: Tensor) -> Tensor:
         """``[..., D]`` states at ``[...]`` positions to ``[..., width]``."""
-        return (self.project(hidden.float()) + self.place(positions)).relu()
+        return (self.project(hidden.to(self.score.weight.dtype)) + self.place(positions)).relu()
 
     def rate(self, embedded: Tensor) -> Tensor:
         """``[N]`` logits for ``[N, K, width]`` embedded openings."""

@@ -13,13 +13,8 @@ PAPER_ANNEALING = 3.0
 RANDOM_EVERY = 8
 
 
-def positions_of(chosen: Tensor, size: int) -> Tensor:
-    """``[..., L]`` marks, ``size`` in each row, as ascending positions ``[..., size]``."""
-    return chosen.nonzero()[:, -1].view(*chosen.shape[:-1], size)
-
-
 def marks_of(positions: Tensor, length: int) -> Tensor:
-    """The inverse of ``positions_of``."""
+    """``[..., K]`` positions as ``[..., length]`` marks."""
     marks = positions.new_zeros(*positions.shape[:-1], length, dtype=torch.bool)
     return marks.scatter_(-1, positions, True)
 
@@ -60,19 +55,18 @@ class Pool:
     """
 
     kind: Literal["random", "mixed"] = "mixed"
-    size: PositiveInt = 32
+    size: PositiveInt = 16
 
     def openings(self, view: View) -> Tensor:
         """``[B, size, K]`` ascending positions. A smaller pool is the start of a larger one."""
         count, width = view.step.reveals, view.step.end
         keys = view.streams.uniform(self.size * width, "openings").unflatten(1, (self.size, width))
         if self.kind == "mixed":
-            ranks = (
-                _heuristic_scores(view)[..., :width].argsort(descending=True, stable=True).argsort()
-            )
-            liking = (-2.0 * ranks.double() / count).exp().amax(1, keepdim=True)
+            scores = _heuristic_scores(view)[..., :width]
+            ranks = scores.argsort(descending=True, stable=True).argsort()
+            weights = (-2.0 * ranks.double() / count).exp().amax(1, keepdim=True)
             guided = torch.arange(1, self.size + 1, device=keys.device) % RANDOM_EVERY > 0
             # The largest keys are a draw without replacement, in proportion to the weights.
-            keys = keys.log() / liking.where(guided[:, None], 1.0)
+            keys = keys.log() / weights.where(guided[:, None], 1.0)
             keys[:, : ranks.shape[1]] = -ranks[:, : self.size]
         return keys.topk(count).indices.sort().values

@@ -1,5 +1,6 @@
 """How a planner's training data is collected, and how it is learned."""
 
+from dataclasses import field
 from pathlib import Path
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from redraft.settings import settings
 
 @settings
 class Recipe:
-    """The options of the ``planner`` group.
+    """The options of the ``planner`` group. The defaults are those of ``planner=default``.
 
     Attributes:
         path: a trained planner to use.
@@ -26,21 +27,22 @@ class Recipe:
         fluency_model: labels the answers of a task that has no reward.
     """
 
-    path: Path | None
-    pool: Pool
-    give_up_after: PositiveInt | None
-    candidates: PositiveInt
-    architecture: Architecture
-    lr: PositiveFloat
-    weight_decay: NonNegativeFloat
-    batch_size: PositiveInt
-    epochs: PositiveInt
-    centre: bool
-    validation_share: Annotated[float, Field(gt=0, lt=1)]
-    fluency_model: str
+    path: Path | None = None
+    pool: Pool = field(default_factory=Pool)
+    give_up_after: PositiveInt | None = 8
+    candidates: PositiveInt = 32
+    architecture: Architecture = field(default_factory=Architecture)
+    lr: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 0.01
+    batch_size: PositiveInt = 256
+    epochs: PositiveInt = 10
+    centre: bool = True
+    validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
+    fluency_model: str = "openai-community/gpt2-large"
 
     @property
     def inference_pool(self) -> Pool:
+        """The pool that the trained planner chooses from."""
         return Pool(kind=self.pool.kind, size=self.candidates)
 
 

@@ -4,123 +4,164 @@ Four savings change no label: all openings share the first forward pass, equal o
 run once, trajectories that meet go on as one, and a trajectory stops once its text is settled.
 """
 
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import cast
 
 import torch
 from torch import Tensor
 
+from redraft.backbones import Backbone
 from redraft.backbones.codec import Codec
-from redraft.decoding.frame import Frame
-from redraft.decoding.orders import Order, Random
-from redraft.decoding.state import State
+from redraft.decoding.orders import Order, Random, View
+from redraft.decoding.state import State, decode
 from redraft.decoding.unmask import Unmask
-from redraft.planning.openings import Pool, marks_of, positions_of
-from redraft.tasks import Example
+from redraft.hashing import digest
+from redraft.planning.openings import Pool, marks_of
+from redraft.tasks.example import Example
 
 Reward = Callable[[Sequence[Example], Sequence[str]], list[float]]
 
 
-@dataclass(frozen=True)
-class Rollouts:
-    """The training data of a batch of prompts.
+@dataclass
+class Rollout:
+    """The training data of one prompt, whose first C openings were finished.
 
     Attributes:
-        hidden: ``[B, W, D]``, the states of the first step's W eligible positions.
-        openings: ``[B, C, K]`` positions.
-        labels: ``[B, C]`` rewards; NaN for an opening that was not run.
-        forwards: ``[B]``, what each prompt cost.
+        fingerprint, question: hashes of its example, and of the part that the backbone sees.
+        hidden: ``[W, D]``, the states of the first step's W eligible positions.
+        openings: ``[P, K]`` positions, for the whole pool.
+        answers, labels: the C texts and their rewards.
     """
 
-    fingerprints: list[str]
+    fingerprint: str
+    question: str
     length: int
     hidden: Tensor
     openings: Tensor
-    labels: Tensor
-    forwards: Tensor
+    answers: list[str]
+    labels: list[float]
+    forwards: int
 
 
-def settled(tokens: Tensor, codec: Codec) -> Tensor:
-    """``[B]``: whether a window holds no mask before the end token that closes its text."""
-    special = torch.isin(tokens, tokens.new_tensor(sorted(codec.special_ids)))
-    closing = torch.isin(tokens, tokens.new_tensor(codec.end_ids)) & ((~special).cumsum(1) > 0)
-    return ~((tokens == codec.mask_id) & (closing.cumsum(1) == 0)).any(1)
+def question_of(example: Example) -> str:
+    """A hash of what decides an example's answers. Its gold answer does not."""
+    return digest(example.key, example.prompt, example.prefill)
+
+
+def stop_settled(state: State, codec: Codec) -> State:
+    """With no masks left in the rows that have none before the end token of their text."""
+    special = torch.isin(state.tokens, state.tokens.new_tensor(sorted(codec.special_ids)))
+    ending = torch.isin(state.tokens, state.tokens.new_tensor(codec.end_ids))
+    in_text = (ending & ((~special).cumsum(1) > 0)).cumsum(1) == 0
+    going = (state.masked & in_text).any(1, keepdim=True)
+    return replace(state, masked=state.masked & going, on_schedule=False)
+
+
+def step_once_each(step: Callable[[State], State], state: State) -> State:
+    """``step``, taken once for each distinct row. The first of equal rows pays for it."""
+    cache = [] if state.frame.cache is None else [state.frame.cache.slots[:, None]]
+    rows = torch.cat([state.frame.rows[:, None], state.tokens, *cache], 1)
+    distinct, group = rows.unique(dim=0, return_inverse=True)
+    every = torch.arange(len(rows), device=rows.device)
+    first = every[: len(distinct)].scatter_reduce(0, group, every, "amin", include_self=False)
+    after = step(state[first])
+    return replace(after[group], forwards=state.forwards.index_copy(0, first, after.forwards))
 
 
 class Explorer:
     """One first forward pass on a batch of prompts, from which any opening can be finished."""
 
     def __init__(
-        self, sampler: Unmask, frame: Frame, examples: Sequence[Example], reward: Reward
+        self,
+        backbone: Backbone,
+        sampler: Unmask,
+        examples: Sequence[Example],
+        seed: int,
+        reward: Reward,
     ) -> None:
-        self.sampler, self.examples, self.reward = sampler, examples, reward
-        first, *self.later_steps = sampler.plan()
-        self.start = sampler.prepare(State.masked(frame, sampler.shape[0]), first)
-        self.view = sampler.look(self.start, first)
-        self.forwards = torch.ones_like(frame.start)
+        self.backbone, self.examples, self.reward = backbone, examples, reward
+        self.sampler = sampler.resolved(backbone)
+        start = self.sampler.start(backbone, examples, seed)
+        self.view = cast(View, self.sampler.predict(backbone, start))
 
-    def opening_of(self, order: Order) -> Tensor:
-        """``[B, K]``, the positions that ``order`` would reveal first."""
-        return positions_of(order.choose(self.view), self.view.step.reveals)
-
-    def labels(self, openings: Tensor, wanted: Tensor | None = None) -> Tensor:
-        """``[B, C]`` rewards for ``[B, C, K]`` openings; NaN for prompts not ``wanted``."""
-        labels = torch.full(openings.shape[:2], torch.nan, device=openings.device)
-        rows = torch.arange(len(openings), device=openings.device)
-        rows = rows if wanted is None else rows[wanted]
-        if len(rows) and openings.shape[1]:
-            prompts = rows.repeat_interleave(openings.shape[1])
-            windows = self._finish(prompts, openings[rows].flatten(0, 1))
-            texts = map(self.view.backbone.codec.text, windows.tolist())
-            answers = list(zip(prompts.tolist(), texts, strict=True))
-            distinct = list(dict.fromkeys(answers))
-            rewards = self.reward(
-                [self.examples[row] for row, _ in distinct], [t for _, t in distinct]
-            )
-            reward_of = dict(zip(distinct, rewards, strict=True))
-            labels[rows] = labels.new_tensor([reward_of[a] for a in answers]).view(len(rows), -1)
-        return labels
-
-    def _finish(self, prompts: Tensor, openings: Tensor) -> Tensor:
-        view, state = self.view, self.start[prompts]
-        chosen = marks_of(openings, state.tokens.shape[1])
-        chosen = self.sampler.widen(chosen, view.scores[prompts], view.eligible[prompts])
-        every = torch.arange(len(prompts), device=prompts.device)
-        state = state.written(every, view.tokens[prompts].where(chosen, state.tokens), 0)
-        windows, unfinished, row_of = state.tokens.clone(), every, every
-        for step in self.later_steps:
-            going = ~settled(state.tokens, view.backbone.codec)[row_of]
-            unfinished, row_of = unfinished[going], row_of[going]
-            if len(unfinished) == 0:
-                break
-            identity = torch.cat([state.frame.rows[:, None], state.tokens], 1)[row_of]
-            distinct, merged = identity.unique(dim=0, return_inverse=True)
-            before = state[row_of.new_empty(len(distinct)).scatter_(0, merged, row_of)]
-            state, row_of = self.sampler.advance(self.sampler.prepare(before, step), step), merged
-            self.forwards.index_add_(0, state.frame.rows, state.forwards - before.forwards)
-            windows[unfinished] = state.tokens[row_of]
-        return windows
-
-    def collect(self, pool: Pool, give_up_after: int | None = None) -> Rollouts:
-        """Label a pool. A prompt whose first ``give_up_after`` labels are equal gets no more."""
-        openings = pool.openings(self.view)
-        labels = self.labels(openings[:, :give_up_after])
-        varied = labels.amax(1) > labels.amin(1)
-        rest = self.labels(openings[:, labels.shape[1] :], varied)
-        return Rollouts(
-            fingerprints=[example.fingerprint for example in self.examples],
-            length=self.sampler.shape[0],
-            hidden=self.view.hidden.unflatten(0, (len(openings), -1)),
-            openings=openings,
-            labels=torch.cat([labels, rest], 1),
-            forwards=self.forwards,
+    def answers(self, prompts: list[int], chosen: Tensor) -> list[str]:
+        """The texts of N ``prompts`` whose first steps reveal ``[N, L]`` ``chosen``."""
+        if not prompts:
+            return []
+        view, reader, rows = (
+            self.view,
+            self.view.reader,
+            chosen.new_tensor(prompts, dtype=torch.long),
         )
+        state = replace(reader.state[rows], forwards=torch.zeros_like(rows))
+        parts = {name: getattr(view, name)[rows] for name in ("tokens", "scores", "eligible")}
+        state = self.sampler.reveal(state, replace(view, **parts), chosen)
+        (state,) = deque(decode(self._step, state), 1) or [state]
+        state.check()
+        reader.charge(torch.zeros_like(reader.state.forwards).index_add_(0, rows, state.forwards))
+        return [self.backbone.codec.text(window) for window in state.tokens.tolist()]
 
-    def compare(self, planner: Order, pool: Pool) -> dict[str, Tensor]:
-        """``[B]`` rewards of a planner and its baselines, which differ in the opening alone."""
-        arms = {"confidence": self.view.order, "random_opening": Random(), "planner": planner}
-        labels = self.labels(torch.stack([self.opening_of(order) for order in arms.values()], 1))
-        best = labels.amax(1)
+    def _step(self, state: State) -> State:
+        state = stop_settled(state, self.backbone.codec)
+        return step_once_each(lambda rows: self.sampler.step(self.backbone, rows), state)
+
+    def labels(self, prompts: list[int], texts: Sequence[str]) -> list[float]:
+        """The reward of each prompt's text. A repeated one is graded once."""
+        pairs = list(zip(prompts, texts, strict=True))
+        distinct = list(dict.fromkeys(pairs))
+        rewards = self.reward([self.examples[row] for row, _ in distinct], [t for _, t in distinct])
+        reward_of = dict(zip(distinct, rewards, strict=True))
+        return [reward_of[pair] for pair in pairs]
+
+    def collect(
+        self, pool: Pool, give_up_after: int | None = None, known: Sequence[list[str]] = ()
+    ) -> list[Rollout]:
+        """Label a pool. A prompt whose first ``give_up_after`` labels are equal gets no more.
+
+        Args:
+            known: for each prompt, the first answers of an earlier collection. They are only
+                graded again.
+        """
+        openings, length = pool.openings(self.view), self.sampler.shape[0]
+        answers = [list(texts) for texts in known or [[]] * len(openings)]
+        labels: list[list[float]] = [[] for _ in answers]
+        rows = list(range(len(answers)))
+        for size in (min(give_up_after or pool.size, pool.size), pool.size):
+            new = [(row, index) for row in rows for index in range(len(answers[row]), size)]
+            prompts, indices = [row for row, _ in new], [index for _, index in new]
+            texts = self.answers(prompts, marks_of(openings[prompts, indices], length))
+            for row, text in zip(prompts, texts, strict=True):
+                answers[row].append(text)
+            new = [(row, index) for row in rows for index in range(len(labels[row]), size)]
+            prompts, texts = [row for row, _ in new], [answers[row][index] for row, index in new]
+            for row, label in zip(prompts, self.labels(prompts, texts) if new else [], strict=True):
+                labels[row].append(label)
+            rows = [row for row in rows if len(set(labels[row])) > 1]
+        hidden = self.view.hidden.unflatten(0, (len(openings), -1))
+        forwards = self.view.reader.state.forwards.tolist()
+        parts = zip(self.examples, hidden, openings, answers, labels, forwards, strict=True)
+        return [Rollout(e.fingerprint, question_of(e), length, *rest) for e, *rest in parts]
+
+    def baselines(self, pool: Pool, planned: Sequence[float]) -> list[dict[str, float]]:
+        """Each prompt's reward under four arms that differ in the opening alone.
+
+        ``planned`` are the planner's. The oracle is the best of the other three and of ``pool``.
+        """
+        rows, length = list(range(len(planned))), self.sampler.shape[0]
+        orders: dict[str, Order] = {"confidence": self.view.order, "random_opening": Random()}
+        chosen = torch.cat([order.choose(self.view) for order in orders.values()])
+        rewards = self.labels(rows * 2, self.answers(rows * 2, chosen))
+        arms = [dict(zip(orders, rewards[row :: len(rows)], strict=True)) for row in rows]
+        best = [max(planned[row], *arms[row].values()) for row in rows]
         for openings in pool.openings(self.view).split(8, 1):
-            best = best.fmax(self.labels(openings, best < 1).amax(1))
-        return {**dict(zip(arms, labels.T, strict=True)), "oracle": best}
+            if not (rows := [row for row in rows if best[row] < 1]):
+                break
+            prompts = [row for row in rows for _ in range(openings.shape[1])]
+            texts = self.answers(prompts, marks_of(openings[rows].flatten(0, 1), length))
+            for row, reward in zip(prompts, self.labels(prompts, texts), strict=True):
+                best[row] = max(best[row], reward)
+        return [
+            a | {"planner": p, "oracle": b} for a, p, b in zip(arms, planned, best, strict=True)
+        ]

@@ -5,11 +5,10 @@ from typing import Any
 
 from redraft.errors import RedraftError
 from redraft.report.tables import plain
-from redraft.runs import RunFolder
+from redraft.runs.folder import RunFolder
 from redraft.storage import differences
-from redraft.studies.results import Results, built_in_scorers
 
-_OF_NO_INTEREST = ("examples", "approximate", "partial_credit")
+_OF_NO_INTEREST = ("examples", "approximate", "partial_credit", "format_version", "migrated")
 
 
 def compare(folders: Sequence[RunFolder]) -> dict[str, Any]:
@@ -27,9 +26,7 @@ def compare(folders: Sequence[RunFolder]) -> dict[str, Any]:
     if not shared:
         raise RedraftError("These runs have no example in common, so there is nothing to pair.")
     estimates = [
-        Results(folder, built_in_scorers(folder.manifest)).estimates(
-            rows=[rows[key] for key in shared]
-        )
+        folder.results().estimates(rows=[rows[key] for key in shared])
         for folder, rows in zip(folders, keys, strict=True)
     ]
     first, table = estimates[0], []

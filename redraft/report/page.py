@@ -1,7 +1,6 @@
 """Fill the page. Users' text reaches it as escaped HTML or as JSON data, and never as markup."""
 
 import base64
-import json
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,12 +8,16 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
 
+from redraft.errors import RedraftError
+from redraft.hashing import digest
 from redraft.report import tables
 from redraft.report.diff import word_diff
-from redraft.runs import RunFolder
-from redraft.storage import write_text
+from redraft.runs.folder import RunFolder
+from redraft.storage import read_json, write_bytes
 
 MAX_SAMPLES = 10_000
+# Ends every page, with a hash of what comes before it.
+_SEAL = "\n<meta name=redraft content="
 
 
 def render(
@@ -32,9 +35,21 @@ def render(
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     images = {name: base64.b64encode(svg.encode()).decode() for name, svg in figures.items()}
     page = templates.get_template("page.html")
-    return page.render(
-        title=title, findings=findings, images=images, samples=samples, details=details or {}
-    )
+    parts = {"findings": findings, "images": images, "samples": samples, "details": details or {}}
+    text = page.render(title=title, **parts)
+    return f"{text}{_SEAL}{digest(text)}>"
+
+
+def write_page(path: Path, page: str) -> list[Path]:
+    """Write a page anywhere, but over nothing except a page of ours that nobody has edited."""
+    if path.exists():
+        text, _, seal = path.read_bytes().decode(errors="replace").rpartition(_SEAL)
+        if seal != f"{digest(text)}>":
+            raise RedraftError(
+                f"{path} exists, and is not a page as Redraft wrote it. Choose another --output."
+            )
+    write_bytes(path, page.encode())
+    return [path]
 
 
 def _samples(folder: RunFolder, per_setting: int, settings: int) -> list[dict[str, Any]]:
@@ -51,12 +66,12 @@ def _samples(folder: RunFolder, per_setting: int, settings: int) -> list[dict[st
 def findings_of(folder: RunFolder) -> dict[str, Any]:
     """A study's findings, or else a run's metrics in the same form."""
     if (path := folder.path / "findings.json").exists():
-        return json.loads(path.read_bytes())
+        return read_json(path)
     table = tables.metric_table(folder.metrics, folder.manifest.get("approximate", ()))
     return {"notes": [], "tables": {"Metrics": table}, "charts": {}}
 
 
-def write_report(folder: RunFolder, path: Path | None = None) -> Path:
+def write_report(folder: RunFolder, path: Path | None = None) -> list[Path]:
     """Write a finished run's page, and a study's figures, from the files in its folder alone."""
     manifest, findings, figures = folder.manifest, findings_of(folder), {}
     for number, (name, chart) in enumerate(findings["charts"].items(), 1):
@@ -64,7 +79,7 @@ def write_report(folder: RunFolder, path: Path | None = None) -> Path:
 
         figures[name] = draw(name, chart)
         slug = "".join(letter if letter.isalnum() else "_" for letter in name.lower())
-        write_text(folder.path / "figures" / f"{number}_{slug}.svg", figures[name])
+        folder.write(f"figures/{number}_{slug}.svg", figures[name])
     count, settings = manifest.get("examples", 0), findings.get("settings", 1)
     samples = _samples(folder, count, settings) if count else []
     if len(samples) < count * settings:
@@ -75,6 +90,5 @@ def write_report(folder: RunFolder, path: Path | None = None) -> Path:
     details = {
         name: (folder.path / name).read_text("utf-8") for name in ("config.yaml", "manifest.json")
     }
-    path = path or folder.path / "report.html"
-    write_text(path, render(folder.path.resolve().name, findings, figures, samples, details))
-    return path
+    page = render(folder.path.resolve().name, findings, figures, samples, details)
+    return write_page(path, page) if path else folder.write("report.html", page)

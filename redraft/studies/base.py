@@ -8,9 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 from redraft.decoding.correct import Corrector
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
+from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 from redraft.metrics.intervals import Estimate
-from redraft.noise import Noise
 from redraft.planning.planner import Planner
 from redraft.settings import settings
 from redraft.studies.results import Estimates, Results
@@ -21,7 +21,7 @@ QUALITIES = ("judge", "accuracy", "gen_ppl", "self_ppl")
 
 
 @dataclass(frozen=True)
-class Start:
+class Baseline:
     """The configuration that a study varies.
 
     Attributes:
@@ -46,11 +46,11 @@ class Start:
         return self.corrector
 
 
-class Row(NamedTuple):
+class Outcome(NamedTuple):
     """The settings that share these labels, pooled."""
 
     labels: Mapping[str, Any]
-    names: list[str | None]
+    names: list[str]
     estimates: Estimates
 
 
@@ -91,10 +91,10 @@ class Study(ABC):
     varies_denoising: ClassVar[bool] = True
 
     @abstractmethod
-    def settings(self, start: Start) -> list[Setting]: ...
+    def settings(self, start: Baseline) -> list[Setting]: ...
 
     @abstractmethod
-    def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings: ...
+    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings: ...
 
     def identity(self) -> dict[str, Any]:
         """What decides the settings. What only steers the analysis may change between starts."""
@@ -116,13 +116,13 @@ class Study(ABC):
         return quality
 
 
-def pooled(settings: Sequence[Setting], results: Results) -> list[Row]:
+def pooled(settings: Sequence[Setting], results: Results) -> list[Outcome]:
     """One row for each distinct set of labels."""
     groups: dict[str, list[Setting]] = {}
     for setting in settings:
         groups.setdefault(repr(setting.labels), []).append(setting)
     names = [(group[0].labels, [setting.name for setting in group]) for group in groups.values()]
-    return [Row(labels, repeats, results.estimates(repeats)) for labels, repeats in names]
+    return [Outcome(labels, repeats, results.estimates(repeats)) for labels, repeats in names]
 
 
 def gain(before: Estimate, after: Estimate, quality: str) -> Estimate:

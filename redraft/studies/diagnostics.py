@@ -13,7 +13,7 @@ from redraft.decoding.unmask import Unmask
 from redraft.metrics.intervals import Array, Estimate, bootstrap, mean_of
 from redraft.settings import settings
 from redraft.studies import traces
-from redraft.studies.base import Findings, Row, Start, Study, chart
+from redraft.studies.base import Baseline, Findings, Outcome, Study, chart
 from redraft.studies.main_table import TOKEN_TEMPERATURE
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
@@ -42,9 +42,9 @@ class Diagnostics(Study):
     def required_metrics(self) -> Sequence[str]:
         return ("accuracy",)
 
-    def settings(self, start: Start) -> list[Setting]:
+    def settings(self, start: Baseline) -> list[Setting]:
         plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, temperature=0.0)
-        steps, warm = len(plain.plan()), replace(plain, temperature=TOKEN_TEMPERATURE)
+        steps, warm = len(plain.plan), replace(plain, temperature=TOKEN_TEMPERATURE)
         arms: list[tuple[str, str, int | None, Unmask]] = [
             ("trace", "top-1", None, plain),
             ("trace", "top-1 +EOS", None, replace(plain, eos_anneal=self.eos_anneal)),
@@ -71,7 +71,7 @@ class Diagnostics(Study):
             for part, arm, draw, s in arms
         ]
 
-    def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings:
+    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
         rewards: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
             rewards[row.labels["part"]][row.labels["arm"]].append(results.rewards(row.names[0]))
@@ -112,10 +112,10 @@ class Diagnostics(Study):
         return findings
 
     def _traces(
-        self, start: Start, rows: Sequence[Row], results: Results, findings: Findings
+        self, start: Baseline, rows: Sequence[Outcome], results: Results, findings: Findings
     ) -> None:
         stored: dict[str | None, list[dict[str, Any]]] = {row.names[0]: [] for row in rows}
-        for record in results.folder.samples:
+        for record in results.samples:
             if record["setting"] in stored:
                 stored[record["setting"]].append(record)
         table, positions, shares = [], [], []

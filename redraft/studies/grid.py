@@ -12,15 +12,25 @@ from pydantic import Field
 
 from redraft.errors import RedraftError
 from redraft.hashing import digest
+from redraft.plugins import PLUGGABLE, Plugin
 from redraft.settings import checked, settings
 from redraft.studies import tradeoff
-from redraft.studies.base import Findings, Row, Start, Study
+from redraft.studies.base import Baseline, Findings, Outcome, Study
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
-from redraft.tasks.files import read_text
+from redraft.tasks.files.rows import read_text
 
 MAX_SETTINGS = 10_000
 _GROUPS = ("sampler", "correction")
+
+
+def _label(value: Any) -> Any:
+    """A value as it is typed: a plug-in with parameters becomes text."""
+    return (
+        yaml.safe_dump(value, default_flow_style=True, width=10_000).strip()
+        if isinstance(value, Mapping)
+        else value
+    )
 
 
 @settings
@@ -64,7 +74,7 @@ class Grid(Study):
             for name, value in block.items() if isinstance(block, Mapping) else [(block, None)]:
                 flat |= (
                     {f"{name}.{k}": v for k, v in value.items()}
-                    if isinstance(value, Mapping)
+                    if name in _GROUPS and isinstance(value, Mapping)
                     else {name: value}
                 )
             for name in flat:
@@ -75,7 +85,7 @@ class Grid(Study):
                     )
             yield flat
 
-    def settings(self, start: Start) -> list[Setting]:
+    def settings(self, start: Baseline) -> list[Setting]:
         found = []
         for combination in self.combinations:
             parts: dict[str, Any] = {"sampler": start.sampler, "correction": start.correction()}
@@ -86,7 +96,8 @@ class Grid(Study):
                 with checked(group):
                     parts[group] = replace(parts[group], **changes)
             labels = {
-                name.removeprefix("correction."): value for name, value in combination.items()
+                name.removeprefix("correction."): _label(value)
+                for name, value in combination.items()
             }
             found.append(
                 Setting.labelled(parts["sampler"], parts["correction"], start.seed, **labels)
@@ -94,12 +105,17 @@ class Grid(Study):
         return found
 
     def identity(self) -> dict[str, Any]:
-        return {"blocks": digest(self.combinations)}
+        named = {repr(pair): pair for values in self.combinations for pair in values.items()}
+        built = (
+            PLUGGABLE[name].check(value) for name, value in named.values() if name in PLUGGABLE
+        )
+        plugins = [value for value in built if isinstance(value, Plugin)]
+        return {"blocks": digest(self.combinations), "plugins": plugins or None}
 
     def required_metrics(self) -> Sequence[str]:
         return ("bleu",)
 
-    def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings:
+    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
         quality, findings = self.quality_among(rows[0].estimates), Findings()
         tradeoff.add_curves(findings, rows, quality)
         tradeoff.add_fidelity(findings, rows)

@@ -10,7 +10,7 @@ from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
 from redraft.planning.openings import TextFirst
 from redraft.settings import settings
-from redraft.studies.base import Findings, Row, Start, Study, chart, gain
+from redraft.studies.base import Baseline, Findings, Outcome, Study, chart, gain
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 
@@ -39,7 +39,7 @@ class MainTable(Study):
 
     uses_planners: ClassVar[bool] = True
 
-    def settings(self, start: Start) -> list[Setting]:
+    def settings(self, start: Baseline) -> list[Setting]:
         plain = replace(
             start.unmask(), order="confidence", eos_anneal=1.0, block_length=None, temperature=0.0
         )
@@ -92,7 +92,7 @@ class MainTable(Study):
         yield "semi-AR", replace(plain, block_length=self.block_length)
         yield "left to right", replace(plain, order="left_to_right")
 
-    def analyse(self, start: Start, rows: Sequence[Row], results: Results) -> Findings:
+    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
         quality = self.quality_among(rows[0].estimates)
         main = {
             (r.labels["method"], r.labels["steps"]): r.estimates[f"final/{quality}"]

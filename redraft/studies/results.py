@@ -2,61 +2,47 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from redraft import metrics
-from redraft.metrics import Summed
+from redraft.metrics.base import Summed
 from redraft.metrics.intervals import Array, Estimate, Measured, bootstrap, mean_of
 from redraft.records import Record
-from redraft.runs import RunFolder
 
 STAGES = ("draft", "final")
 Estimates = dict[str, Estimate]
-
-
-def built_in_scorers(manifest: Mapping[str, Any]) -> dict[str, type[Summed]]:
-    """The classes of a manifest's scorers. A run folder never gets to name code to import."""
-    known = {f"redraft.metrics.{name}": getattr(metrics, name) for name in metrics.__all__}
-    return {
-        name: known[s["_target_"]]
-        for name, s in manifest["scorers"].items()
-        if s["_target_"] in known
-    }
+Lines = Iterable[dict[str, Any]]
 
 
 class Results:
-    """Holds numbers alone, so that memory stays small however many texts there are."""
+    """Holds numbers alone, so that memory stays small however many texts there are.
 
-    def __init__(self, folder: RunFolder, scorers: Mapping[str, type[Summed]]) -> None:
-        self.folder, manifest = folder, folder.manifest
-        self.partial_credit = manifest.get("partial_credit", False)
-        self.scorers = {
-            name: cls for name, cls in scorers.items() if folder.scores(name).path.exists()
-        }
+    Args:
+        samples: the records, which can be read more than once.
+        scores: under each scorer's name, its class and its statistics of each distinct text.
+    """
+
+    def __init__(
+        self, samples: Lines, scores: Mapping[str, tuple[type[Summed], Lines]], partial_credit: bool
+    ) -> None:
+        self.samples, self.partial_credit = samples, partial_credit
+        self.scorers = {name: cls for name, (cls, _) in scores.items()}
         numbers: dict[str, int] = {}
         columns: dict[str | None, array[float]] = defaultdict(lambda: array("d"))
-        for row in folder.samples:
-            record = Record.from_row(row)
-            versions = (record.as_draft(), record)
-            columns[record.setting].extend(
-                numbers.setdefault(v.content_key, len(numbers)) for v in versions
-            )
-            columns[record.setting].extend(
-                np.nan if v.reward is None else v.reward for v in versions
-            )
-            columns[record.setting].append(record.forwards)
-        self._tables = {
-            setting: np.array(column).reshape(-1, 5) for setting, column in columns.items()
-        }
-        self._statistics = {
-            name: np.zeros((len(numbers), cls.columns)) for name, cls in self.scorers.items()
-        }
-        for name, table in self._statistics.items():
-            for row in folder.scores(name):
-                table[numbers[row["id"]]] = row["statistics"]
+        for record in map(Record.from_row, samples):
+            versions, column = (record.as_draft(), record), columns[record.setting]
+            column.extend(numbers.setdefault(v.content_key, len(numbers)) for v in versions)
+            column.extend(np.nan if v.reward is None else v.reward for v in versions)
+            column.append(record.forwards)
+        self._tables = {name: np.array(column).reshape(-1, 5) for name, column in columns.items()}
+        self._statistics = {}
+        for name, (cls, lines) in scores.items():
+            table = self._statistics[name] = np.full((len(numbers), cls.columns), np.nan)
+            for line in lines:
+                table[numbers[line["id"]]] = line["statistics"]
 
     def rewards(self, setting: str | None) -> Array:
         """``[N]``, each example's final reward."""
@@ -70,9 +56,8 @@ class Results:
         Several ``settings`` are repeats over the same examples, and are resampled together.
         ``rows`` picks some of the examples.
         """
-        tables = np.stack([self._tables[name] for name in settings])[
-            :, slice(None) if rows is None else rows
-        ]
+        picked = slice(None) if rows is None else rows
+        tables = np.stack([self._tables[name][picked] for name in settings])
         prefixes, measured = zip(*self._measurements(tables), strict=True)
         found = zip(prefixes, bootstrap(measured), strict=True)
         estimates = {
@@ -94,5 +79,6 @@ class Results:
             for name, cls in self.scorers.items():
                 if stage == "final" or not cls.compares:
                     statistics = self._statistics[name][tables[..., column].astype(int)].sum(0)
-                    found.append(("" if cls.compares else f"{stage}/", (statistics, cls.values)))
+                    measured = statistics, partial(cls.named_values, name)
+                    found.append(("" if cls.compares else f"{stage}/", measured))
         return [*found, ("", mean_of("forwards", tables[..., 4].mean(0)))]

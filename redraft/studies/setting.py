@@ -13,13 +13,13 @@ from redraft.tasks import Example
 
 @dataclass(frozen=True)
 class Setting:
-    """One way to decode. An evaluation is a study of one setting, which has no name.
+    """One way to decode.
 
     Attributes:
         labels: its columns in a study's table. Settings with equal labels are repeats.
     """
 
-    name: str | None
+    name: str
     sampler: Sampler
     corrector: Corrector | None
     seed: int
@@ -29,6 +29,7 @@ class Setting:
     def labelled(
         cls, sampler: Sampler, corrector: Corrector | None, seed: int, /, **labels: Any
     ) -> "Setting":
+        """A setting that is named after its labels and its seed."""
         name = " ".join(
             f"{key}={value}" for key, value in {**labels, "seed": seed}.items() if value is not None
         )
@@ -53,7 +54,7 @@ def decode(
     """
     pipeline = replace(pipeline, sampler=group[0].sampler, seed=group[0].seed)
     drafts = pipeline.draft(examples)
-    trajectories: dict[Corrector, list[tuple[int, str | None]]] = {}
+    trajectories: dict[Corrector, list[tuple[int, str]]] = {}
     for setting in group:
         if setting.corrector is None:
             yield [replace(record, setting=setting.name) for record in drafts]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from redraft.studies import pareto
-from redraft.studies.base import Findings, Row, chart, gain
+from redraft.studies.base import Findings, Outcome, chart, gain
 
 _CURVES = ("final/gen_ppl", "final/self_ppl", "final/self_accuracy", "final/entropy", "similarity")
 
@@ -16,22 +16,22 @@ def r_squared(x: Sequence[float], y: Sequence[float]) -> float:
         return float(np.corrcoef(x, y)[0, 1] ** 2) if len(x) > 1 else np.nan
 
 
-def _selector(row: Row) -> str:
+def _selector(row: Outcome) -> str:
     return str(row.labels.get("selector", "all"))
 
 
-def _trajectory(row: Row) -> str:
+def _trajectory(row: Outcome) -> str:
     labels = (f"{name}={value}" for name, value in row.labels.items() if name != "steps")
     return " ".join(labels).replace("selector=", "").replace("temperature", "τ")
 
 
-def _arguments(row: Row) -> str:
+def _arguments(row: Outcome) -> str:
     """A row's settings, as they are typed."""
     names = (name if "." in name else f"correction.{name}" for name in row.labels)
     return " ".join(f"{name}={x}" for name, x in zip(names, row.labels.values(), strict=True))
 
 
-def add_curves(findings: Findings, rows: Sequence[Row], quality: str) -> None:
+def add_curves(findings: Findings, rows: Sequence[Outcome], quality: str) -> None:
     """Each metric against the correction steps, one line a trajectory."""
     stepped = [row for row in rows if "steps" in row.labels]
     for name in dict.fromkeys([f"final/{quality}", *_CURVES]):
@@ -41,7 +41,7 @@ def add_curves(findings: Findings, rows: Sequence[Row], quality: str) -> None:
             findings.charts[f"{label} by steps"] = chart("steps", label, points, log_x=True)
 
 
-def add_fidelity(findings: Findings, rows: Sequence[Row]) -> None:
+def add_fidelity(findings: Findings, rows: Sequence[Outcome]) -> None:
     """Similarity against BLEU, with its R², and against the changed tokens."""
     if "similarity" not in rows[0].estimates:
         findings.notes.append("BLEU / 100 stands in for similarity, which metrics=text measures.")
@@ -59,12 +59,12 @@ def add_fidelity(findings: Findings, rows: Sequence[Row]) -> None:
         table.append({"selector": selector, "R²": r_squared(*sides)})
 
 
-def _similarity(row: Row) -> float:
+def _similarity(row: Outcome) -> float:
     measured = row.estimates.get("similarity")
     return measured.value if measured else row.estimates["bleu"].value / 100
 
 
-def add_frontier(findings: Findings, rows: Sequence[Row], quality: str, floor: float) -> None:
+def add_frontier(findings: Findings, rows: Sequence[Outcome], quality: str, floor: float) -> None:
     """The Pareto frontier, its knees, and the best setting above a similarity ``floor``."""
     stages = (f"draft/{quality}", f"final/{quality}")
     gains = [gain(row.estimates[stages[0]], row.estimates[stages[1]], quality) for row in rows]

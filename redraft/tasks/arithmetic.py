@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 from redraft.hashing import seed_from
 from redraft.tasks.base import Split, Task
 from redraft.tasks.chains import CONCLUSIONS, random_chain
-from redraft.tasks.files import Row
-from redraft.tasks.sources import generated
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import generated
 
 _CONCLUSION = re.compile(rf"\b(?:{'|'.join(CONCLUSIONS)}) (\d)\b")
 

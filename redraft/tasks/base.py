@@ -3,29 +3,29 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import fields as fields_of
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
 from numbers import Real
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import PositiveInt
 
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
-from redraft.plugins import resolve, version
+from redraft.plugins import pluggable, resolve
+from redraft.records import Record
 from redraft.settings import settings
 from redraft.tasks import template
-from redraft.tasks.delimited import EMPTY_CELL
 from redraft.tasks.example import Example, content_key
-from redraft.tasks.files import Row, read_rows, read_text
+from redraft.tasks.files.delimited import EMPTY_CELL
+from redraft.tasks.files.rows import Row, read_rows, read_text
 
 Split = Literal["train", "test"]
 MAX_EXAMPLES = 5_000_000
 _SPREADSHEET_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|N/A)")
-# Raise it when a grader's verdicts change, so that cached labels are collected again.
-GRADERS_VERSION = 1
 
 
 @settings
@@ -35,7 +35,8 @@ class Task:
     Attributes:
         train_path, train_limit: ``path`` and ``limit`` for a planner's training prompts.
         prompt, prompt_file: a template in place of the task's, with ``{column}`` slots.
-        reward: a function ``(text, row) -> float``, or its import path, in place of the task's.
+        reward: a plug-in, ``(text, row) -> float``, in place of the task's.
+        prefill: the start of every reply.
         seed: for generated problems. The run's seed leaves them alone.
     """
 
@@ -46,7 +47,7 @@ class Task:
     prompt: str | None = None
     prompt_file: Path | None = None
     prefill: str | None = None
-    reward: Any = None
+    reward: Annotated[Any, pluggable("task.reward", {})] | None = None
     seed: int = 0
 
     # Each required column, with the other names that public data sets give it.
@@ -76,7 +77,7 @@ class Task:
 
     def rewards(self, examples: Sequence[Example], texts: Sequence[str]) -> list[float]:
         """The reward of each answer."""
-        grade, rewards = resolve("task.reward", self.reward, {}) or self.grade, []
+        grade, rewards = resolve(self.reward, {}) or self.grade, []
         for example, text in zip(examples, texts, strict=True):
             try:
                 reward = grade(text, example.fields)
@@ -91,12 +92,22 @@ class Task:
             rewards.append(float(reward))
         return rewards
 
+    def graded(self, examples: Sequence[Example], records: Sequence[Record]) -> list[Record]:
+        """The records with the rewards of their drafts and texts, or with none if ungraded."""
+        results = []
+        for example, record in zip(examples, records, strict=True):
+            texts = list(dict.fromkeys([record.draft, record.text]))
+            rewards = self.rewards([example] * len(texts), texts) if self.is_graded else [None]
+            results.append(replace(record, draft_reward=rewards[0], reward=rewards[-1]))
+        return results
+
     @property
-    def grader_version(self) -> str:
-        """Changes whenever the same answer could get another reward."""
-        if self.reward is None:
-            return f"{type(self).__name__} {GRADERS_VERSION}"
-        return version("task.reward", self.reward)
+    def grader(self) -> Any:
+        """What decides an answer's reward, for ``identify``: the plug-in, or the task's class."""
+        if self.reward is not None or not self.has_grader:
+            return self.reward
+        own = {f.name for f in fields_of(self)} - {f.name for f in fields_of(Task)}
+        return {"_target_": type(self), **{name: getattr(self, name) for name in own}}
 
     def examples(self, split: Split = "test") -> list[Example]:
         """The checked examples of a split, in input order."""
@@ -123,6 +134,7 @@ class Task:
         return [replace(e, draft=None) for e in train], [replace(e, draft=None) for e in test]
 
     def read(self, path: Path) -> Iterator[Row]:
+        """The rows of a file whose header holds a column of this task."""
         aliases = (alias for aliases in self.columns.values() for alias in aliases)
         return read_rows(
             path,

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import Any, ClassVar
 
-from redraft.tasks import answers
 from redraft.tasks.base import Split, Task
-from redraft.tasks.files import Row
-from redraft.tasks.latex import equivalent
-from redraft.tasks.sources import hub_file
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import hub_file
+from redraft.tasks.graders import answers
+from redraft.tasks.graders.latex import equivalent
 
 SUBJECTS = (
     "algebra",

@@ -3,12 +3,16 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Annotated
 
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from redraft.backbones.base import Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.gidd import END, MASK, UNKNOWN, gidd_codec
 from redraft.errors import RedraftError
+from redraft.settings import settings
 from redraft.tasks import chains
 from redraft.tasks.example import Example
 
@@ -16,6 +20,28 @@ from redraft.tasks.example import Example
 SHORT_CHAINS, SHORT_SHARE = range(1, chains.LENGTHS.start), 0.3
 
 Pair = tuple[list[int], list[int]]
+
+
+@settings
+class BackboneRecipe:
+    """The options under ``model``. The defaults made the bundled backbone.
+
+    ``vocab_size`` applies to a text file alone.
+    """
+
+    width: PositiveInt = 64
+    layers: PositiveInt = 4
+    heads: PositiveInt = 4
+    length: PositiveInt = 24
+    vocab_size: Annotated[int, Field(ge=258)] = 1024
+    p_uniform: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    steps: PositiveInt = 7000
+    lr: PositiveFloat = 6e-3
+    weight_decay: NonNegativeFloat = 0.05
+
+    def __post_init__(self) -> None:
+        if self.width % (2 * self.heads):
+            raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
 
 
 @dataclass(frozen=True)
@@ -26,9 +52,10 @@ class Corpus:
     draw: Callable[[random.Random, bool], Pair]
     length: int
     longest_prompt: int
+    defaults: Defaults
 
 
-def arithmetic_corpus(length: int) -> Corpus:
+def arithmetic_corpus(length: int = BackboneRecipe().length) -> Corpus:
     """Endless worked chains. Test problems are never drawn, not even for validation."""
     longest = chains.LENGTHS[-1]
     if length < 2 * longest + 3:
@@ -47,7 +74,8 @@ def arithmetic_corpus(length: int) -> Corpus:
         chain = chains.random_chain(rng, held_out=False, lengths=lengths)
         return codec.prompt(chain.question), codec.encode(chain.worked_answer(rng))
 
-    return Corpus(codec, draw, length, longest_prompt=longest + 3)
+    # Few steps, to leave the planner and correction something to do.
+    return Corpus(codec, draw, length, longest + 3, Defaults(length, steps=5, eos_anneal=3.0))
 
 
 def text_corpus(examples: Sequence[Example], length: int, vocab_size: int) -> Corpus:
@@ -69,4 +97,5 @@ def text_corpus(examples: Sequence[Example], length: int, vocab_size: int) -> Co
         raise RedraftError("task.path holds too little text: training needs two lines or more.")
     splits = {True: pieces[::20], False: [piece for i, piece in enumerate(pieces) if i % 20]}
     longest_prompt = max(len(prompt) for prompt, _ in pieces)
-    return Corpus(codec, lambda rng, held_out: rng.choice(splits[held_out]), length, longest_prompt)
+    sizes = length, longest_prompt, Defaults(length, steps=length)
+    return Corpus(codec, lambda rng, held_out: rng.choice(splits[held_out]), *sizes)

@@ -9,10 +9,10 @@ from fractions import Fraction
 from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
-from redraft.tasks import answers
 from redraft.tasks.base import Split, Task
-from redraft.tasks.files import Row
-from redraft.tasks.sources import generated
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import generated
+from redraft.tasks.graders import answers
 
 _OPERATORS = {
     ast.Add: operator.add,

@@ -1,14 +1,16 @@
 """One problem of a task."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from redraft.hashing import digest
+from redraft.hashing import digest, digest_all
+from redraft.records import Record
 
 
-@dataclass(frozen=True, slots=True)
+# Not frozen, since Lightning rebuilds what passes through a Trainer.
+@dataclass(slots=True)
 class Example:
     """One problem. With a ``draft``, denoising is skipped.
 
@@ -28,7 +30,23 @@ class Example:
 
     @property
     def fingerprint(self) -> str:
+        """A hash of all but its id."""
         return digest(self.key, self.prompt, self.prefill, self.draft, self.fields)
+
+    @property
+    def size(self) -> int:
+        """Its characters, by which examples of similar length find each other."""
+        return len(self.prompt) + len(self.draft or "")
+
+    def record(self, text: str, tokens: list[int] | None = None, **more: Any) -> Record:
+        """The record of a draft that correction has not touched."""
+        more |= {"id": self.id, "prompt": self.prompt, "prefill": self.prefill or None}
+        return Record(draft=text, text=text, draft_tokens=tokens, tokens=tokens, **more)
+
+
+def fingerprint(examples: Iterable[Example]) -> str:
+    """A hash of the examples, their ids and their order."""
+    return digest_all(example.id + example.fingerprint for example in examples)
 
 
 def content_key(repeats: Counter[str], prompt: str, draft: str | None) -> str:
@@ -36,3 +54,13 @@ def content_key(repeats: Counter[str], prompt: str, draft: str | None) -> str:
     content = digest(prompt, draft)
     repeats[content] += 1
     return f"{content}/{repeats[content]}"
+
+
+def examples_of(texts: str | Sequence[str], are_drafts: bool) -> list[Example]:
+    """Examples, numbered from 1, for prompts or drafts that are given in Python."""
+    examples, repeats = [], Counter[str]()
+    for number, text in enumerate([texts] if isinstance(texts, str) else texts, 1):
+        prompt, draft = ("", text) if are_drafts else (text, None)
+        key = content_key(repeats, prompt, draft)
+        examples.append(Example(str(number), key, prompt, draft=draft))
+    return examples

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, ClassVar
 
-from redraft.tasks import answers
 from redraft.tasks.base import Split, Task
-from redraft.tasks.files import Row
-from redraft.tasks.sources import hub_file
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import hub_file
+from redraft.tasks.graders import answers
 
 _DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,9}(?!\d)|\d{1,40})(?:\.\d{1,40})?|\.\d{1,40}"
 _NUMBER = re.compile(

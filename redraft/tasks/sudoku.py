@@ -8,10 +8,10 @@ from itertools import permutations
 from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
-from redraft.tasks import answers
 from redraft.tasks.base import Split, Task
-from redraft.tasks.files import Row
-from redraft.tasks.sources import generated
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import generated
+from redraft.tasks.graders import answers
 
 CELLS, BLANKS = 16, 8
 _EXAMPLE_PUZZLE, _EXAMPLE_SOLUTION = "1030040220400301", "1234341221434321"

@@ -5,8 +5,8 @@ from itertools import count
 from typing import Any, ClassVar
 
 from redraft.tasks.base import Split, Task
-from redraft.tasks.files import Row
-from redraft.tasks.sources import generated
+from redraft.tasks.files.rows import Row
+from redraft.tasks.files.sources import generated
 
 
 class Text(Task):

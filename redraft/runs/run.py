@@ -1,5 +1,6 @@
 """What every job starts with: its ranks, its run folder and its logger."""
 
+import logging
 import os
 import sys
 import time
@@ -10,74 +11,55 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeInt, PositiveInt
+import yaml
 
-from redraft.config import Config, to_yaml
-from redraft.cpu import keep_freed_memory
+from redraft.backbones.cpu import keep_freed_memory
 from redraft.errors import RedraftError
 from redraft.hashing import digest
-from redraft.jobs.ranks import Hardware, Ranks
-from redraft.jobs.tracking import Tracker, Tracking
-from redraft.jobs.watchdog import Watchdog, launching
-from redraft.runs import RunFolder
-from redraft.settings import checked, settings
-
-
-@settings
-class Options:
-    """The options that every job has."""
-
-    seed: NonNegativeInt
-    batch_size: PositiveInt | None
-    run_dir: Path | None
-    cache_dir: Path
-    trainer: Hardware
-    logger: Tracking
-
-    @classmethod
-    def of(cls, config: Config) -> "Options":
-        with checked():
-            return cls(**{name: config[name] for name in cls.__annotations__})
+from redraft.runs.folder import RunFolder
+from redraft.runs.options import Options
+from redraft.runs.ranks import Ranks
+from redraft.runs.tracking import Tracker
+from redraft.runs.watchdog import Watchdog, launching
 
 
 @dataclass(frozen=True)
-class Job:
-    options: Options
+class Run:
+    """A job that has started."""
+
     ranks: Ranks
     folder: RunFolder
     tracker: Tracker
 
-    def say(self, message: str) -> None:
-        if self.ranks.rank == 0:
-            print(message, file=sys.stderr)
-
 
 @contextmanager
-def start(config: Config, manifest: Mapping[str, Any]) -> Iterator[Job]:
-    """Launch the ranks and claim the run folder.
+def start(options: Options, manifest: Mapping[str, Any], config: dict[str, Any]) -> Iterator[Run]:
+    """Launch the ranks and claim the run folder. ``config`` is only written down and logged.
 
-    ``manifest["settings"]`` is all that decides the results. The default folder is named after
+    ``manifest["settings"]`` is the identity of the run's texts. The default folder is named after
     it, so that running a command again continues it.
     """
-    options = Options.of(config)
-    name = f"{config['job']}-{digest(manifest['settings'], manifest.get('scorers'))[:10]}"
+    name = f"{config['job']}-{digest(manifest['settings'])[:10]}"
     folder = RunFolder((options.run_dir or Path("runs", name)).expanduser())
+    for library in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     keep_freed_memory()
     with launching():
         ranks = Ranks(options.trainer)
-    watchdog = Watchdog(folder.path, ranks.rank, ranks.count, speaks=ranks.fabric.local_rank == 0)
+    watchdog = Watchdog(folder.path, ranks.rank, ranks.count, prints=ranks.fabric.local_rank == 0)
 
     def claim() -> str | None:
         try:
             watchdog.lock()
-            folder.claim({**manifest, "device": ranks.device.type}, to_yaml(config))
+            text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+            folder.claim({**manifest, "device": ranks.device.type}, text)
         except (RedraftError, OSError) as error:
             return str(error)
         return None
 
     if refusal := ranks.on_first(claim):
         watchdog.leave()
-        if watchdog.speaks:
+        if watchdog.prints:
             raise RedraftError(refusal)
         sys.exit(0)  # With an error code, the launcher would kill the rank that explains.
     with _guarded(watchdog):
@@ -87,7 +69,7 @@ def start(config: Config, manifest: Mapping[str, Any]) -> Iterator[Job]:
         watchdog.start()
         tracker = Tracker(options.logger, folder.path, config, is_first=ranks.rank == 0)
         try:
-            yield Job(options, ranks, folder, tracker)
+            yield Run(ranks, folder, tracker)
         except BaseException:
             if ranks.count == 1:
                 with suppress(OSError):
@@ -110,10 +92,10 @@ def _guarded(watchdog: Watchdog) -> Iterator[None]:
             time.sleep(1)
             traceback.print_exc()
         cause = str(error) if isinstance(error, Exception) else "it was interrupted."
-        if watchdog.speaks:
+        if watchdog.prints:
             print(f"error: {cause}", file=sys.stderr, flush=True)
         watchdog.leave(cause)
-        time.sleep(0 if watchdog.speaks else 1)  # Time for the first rank to print the cause.
+        time.sleep(0 if watchdog.prints else 1)  # Time for the first rank to print the cause.
         os._exit(1)  # An orderly exit would wait for the peers.
     finally:
         watchdog.leave()

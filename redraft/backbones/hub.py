@@ -50,13 +50,14 @@ def locate(name: str | Path) -> Path:
     return _download(str(name))
 
 
-def fingerprint(folder: Path) -> str:
+def fingerprint(folder: Path, subfolders: bool = False) -> str:
     """A hash of a model's files, wherever they lie.
 
     Of a file above 64 MB it reads 4 kB in every MB, which any training run alters.
     """
     total = hashlib.blake2b(digest_size=16)
-    for path in sorted(path for pattern in _SAFE_FILES for path in folder.glob(pattern)):
+    find = folder.rglob if subfolders else folder.glob
+    for path in sorted(path for pattern in _SAFE_FILES for path in find(pattern)):
         size = path.stat().st_size
         total.update(f"{path.name}:{size}".encode())
         stride = 1 << 20

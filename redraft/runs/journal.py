@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from redraft.errors import RedraftError
+from redraft.records import Record
 from redraft.storage import atomically
 
-Row = dict[str, Any]
+Line = dict[str, Any]
 
 
 def row_key(id_: str, setting: str | None = None) -> str:
@@ -34,16 +35,17 @@ class Journal:
     A blank line ends each batch, so a batch that a crash tore is not read at all.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._parts = path.with_name(f".{path.stem}.parts")
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._parts = self.path.with_name(f".{self.path.stem}.parts")
         self._own_part: Path | None = None
 
-    def append(self, rows: Sequence[Row]) -> None:
+    def append(self, results: Sequence[Line | Record]) -> None:
         """Store a batch, all of it or none."""
         # A part is never continued after a failed write, which may have left half a line.
         part, self._own_part = self._own_part or self._parts / f"{uuid.uuid4().hex}.jsonl", None
         part.parent.mkdir(parents=True, exist_ok=True)
+        rows = (result.to_row() if isinstance(result, Record) else result for result in results)
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
         with part.open("ab") as file:
             file.write(lines.encode() + b"\n")
@@ -53,16 +55,22 @@ class Journal:
 
     def _stored(self) -> Iterator[tuple[str, Path, int]]:
         """The key, file and offset of every whole row."""
-        for path in [self.path] if self.path.exists() else sorted(self._parts.glob("*.jsonl")):
+        merged: set[str] = set()
+        for path in [self.path] * self.path.exists() + sorted(self._parts.glob("*.jsonl")):
             batch: list[tuple[bytes, int]] = []
             offset = 0
             with path.open("rb") as file:
                 for line in file:
-                    if line != b"\n":
+                    if line != b"\n" and line.endswith(b"\n"):
                         batch.append((line, offset))
                     offset += len(line)
                     if line == b"\n" or path == self.path:
-                        yield from ((_key(row, path), path, start) for row, start in batch)
+                        for key, start in ((_key(row, path), start) for row, start in batch):
+                            # Parts outlive their merge if a crash comes before they are deleted.
+                            if path == self.path or key not in merged:
+                                yield key, path, start
+                            if path == self.path:
+                                merged.add(key)
                         batch.clear()
 
     def keys(self) -> set[str]:
@@ -86,7 +94,7 @@ class Journal:
             raise RedraftError(
                 f"{self.path}: the record {next(iter(places))!r} is not of this run."
             )
-        if not self.path.exists():
+        if not self.path.exists() or any(path != self.path for path, _ in order):
             with atomically(self.path) as temporary, ExitStack() as stack:
                 merged = stack.enter_context(temporary.open("wb"))
                 files = {p: stack.enter_context(p.open("rb")) for p in {p for p, _ in order}}
@@ -96,25 +104,43 @@ class Journal:
         shutil.rmtree(self._parts, ignore_errors=True)
 
     def clear(self) -> None:
+        """Delete all rows."""
         self.path.unlink(missing_ok=True)
         shutil.rmtree(self._parts, ignore_errors=True)
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Line]:
         return (row for _, row in self.located())
 
-    def located(self) -> Iterator[tuple[int, Row]]:
-        """Stream the merged rows, each with the offset that ``at`` takes."""
+    def located(self) -> Iterator[tuple[int, Line]]:
+        """Stream the merged rows, each with the offset in the file."""
         offset = 0
         with self.path.open("rb") as file:
             for line in file:
                 yield offset, json.loads(line)
                 offset += len(line)
 
-    def at(self, offsets: Iterable[int]) -> list[Row]:
-        """The merged rows at these offsets."""
-        rows = []
+
+class StoredRecords(Sequence[Record]):
+    """Records of a merged journal, which are read when they are asked for.
+
+    Args:
+        places: each record's offset, and whether to give it as it was before correction.
+    """
+
+    def __init__(self, journal: Journal, places: Sequence[tuple[int, bool]]) -> None:
+        self.path, self.places = journal.path, places
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Record]:
+        records = []
         with self.path.open("rb") as file:
-            for offset in offsets:
+            for offset, as_draft in (self.places[index] for index in indices):
                 file.seek(offset)
-                rows.append(json.loads(file.readline()))
-        return rows
+                record = Record.from_row(json.loads(file.readline()))
+                records.append(record.as_draft() if as_draft else record)
+        return records

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from redraft.errors import RedraftError
-from redraft.tasks.files import Row
+from redraft.tasks.files.rows import Row
 
 
 def generated(rows: Iterable[dict[str, Any]]) -> Iterator[Row]:

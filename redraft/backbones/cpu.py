@@ -21,6 +21,7 @@ class PackedLinear(nn.Linear):
     def forward(self, input: Tensor) -> Tensor:
         if input.numel() == 0:
             return input.new_empty(*input.shape[:-1], self.out_features)
+        input = input.float()  # Autocast hands it half precision.
         return torch.ops.mkldnn._linear_pointwise(input, self.weight, self.bias, "none", [], "")
 
 

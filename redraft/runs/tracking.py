@@ -5,30 +5,16 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
-from pydantic import NonNegativeInt
 from requests.utils import get_netrc_auth
 
-from redraft.config import Config
-from redraft.report.tables import columns
-from redraft.settings import settings
+from redraft.runs.options import Tracking
 
 _TABLE_COLUMNS = ["setting", "id", "prompt", "draft", "text", "reward"]
 # A user's own words in the config, which like the samples stay on their machine.
 _PRIVATE_OPTIONS = ("prompt", "prefill")
-
-
-@settings
-class Tracking:
-    """The options of the ``logger`` group. ``samples`` texts go to a W&B table; none by default."""
-
-    kind: Literal["wandb", "csv", "none"]
-    project: str = "redraft"
-    entity: str | None = None
-    name: str | None = None
-    samples: NonNegativeInt = 0
 
 
 def _logged_in() -> bool:
@@ -37,7 +23,7 @@ def _logged_in() -> bool:
     return any(map(os.environ.get, keys)) or get_netrc_auth(host) is not None
 
 
-def _start_wandb(tracking: Tracking, folder: Path, config: Config) -> None:
+def _start_wandb(tracking: Tracking, folder: Path, config: dict[str, Any]) -> None:
     import wandb
 
     def start(mode: Any) -> None:
@@ -81,8 +67,10 @@ def _start_wandb(tracking: Tracking, folder: Path, config: Config) -> None:
 class Tracker:
     """One W&B run a job, on the first rank."""
 
-    def __init__(self, tracking: Tracking, folder: Path, config: Config, is_first: bool) -> None:
-        self.samples, self.is_first = tracking.samples, is_first
+    def __init__(
+        self, tracking: Tracking, folder: Path, config: dict[str, Any], is_first: bool
+    ) -> None:
+        self.samples, self.is_first = tracking.samples or 0, is_first
         self.logger: Logger | None = None
         if tracking.kind == "csv":
             self.logger = CSVLogger(folder, name="logs")
@@ -108,13 +96,15 @@ class Tracker:
         )
 
     def log_table(self, name: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        """Log rows as a table, where the logger has tables."""
         if rows and isinstance(self.logger, WandbLogger):
-            names = columns(rows)
+            names = list(dict.fromkeys(column for row in rows for column in row))
             self.logger.log_table(
                 name, names, [[row.get(column) for column in names] for row in rows]
             )
 
     def close(self, failed: bool) -> None:
+        """End the logger's run."""
         if self.logger is not None and self.is_first:
             self.logger.finalize("failed" if failed else "success")
             if isinstance(self.logger, WandbLogger):

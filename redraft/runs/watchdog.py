@@ -59,8 +59,10 @@ def launching() -> Iterator[None]:
 
 
 class Watchdog:
-    def __init__(self, run_dir: Path, rank: int, world_size: int, speaks: bool) -> None:
-        self.folder, self.rank, self.speaks = run_dir / ".ranks", rank, speaks
+    """One rank's lock, and its watch on the others. One rank of each node ``prints`` errors."""
+
+    def __init__(self, run_dir: Path, rank: int, world_size: int, prints: bool) -> None:
+        self.folder, self.rank, self.prints = run_dir / ".ranks", rank, prints
         self.peers = [peer for peer in range(world_size) if peer != rank]
         self.file: IO[str] | None = None
 
@@ -92,9 +94,10 @@ class Watchdog:
     def start(self) -> None:
         """Watch the peers. Call it once all of them hold their locks."""
         if self.peers:
-            _exit_when(lambda: (news := self.casualty()) and (news if self.speaks else ""))
+            _exit_when(lambda: (news := self.casualty()) and (news if self.prints else ""))
 
     def leave(self, cause: str = _DONE) -> None:
+        """Free the lock, and leave the peers the cause."""
         file, self.file = self.file, None
         if file:
             with suppress(OSError), file:

@@ -1,12 +1,13 @@
 """Read a user's file into rows. Every complaint names the file, the row and the cause."""
 
 import json
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from redraft.errors import RedraftError
-from redraft.tasks.delimited import column_name, read_table
+from redraft.tasks.files.delimited import column_name, read_table
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FIELD_CHARACTERS = 1_000_000
@@ -34,6 +35,11 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise RedraftError(f"{path}, line {line}: a NUL byte, so the encoding is not UTF-8 text.")
     return text
+
+
+def line_ends(path: Path) -> list[str]:
+    """What ends each line of a text file. A last line with no end gets none."""
+    return [*(end.decode() for end in re.findall(rb"\r\n?|\n", path.read_bytes())), ""]
 
 
 def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from redraft.noise import Noise
+from redraft.diffusion.noise import Noise
 
 
 def negative_elbo(logits: Tensor, clean: Tensor, noisy: Tensor, t: Tensor, noise: Noise) -> Tensor:

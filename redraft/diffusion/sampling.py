@@ -83,8 +83,12 @@ def log_odds(logits: Tensor, tokens: Tensor) -> Tensor:
     return logits.gather(1, tokens[:, None])[:, 0] - others.logsumexp(-1)
 
 
-def top_positions(scores: Tensor, eligible: Tensor, count: int) -> Tensor:
-    """Mark the ``count`` best eligible positions along the last axis; ties go to the leftmost."""
-    finite = scores.nan_to_num().masked_fill(~eligible, -torch.inf)
-    best = finite.argsort(dim=-1, descending=True, stable=True)[..., :count]
-    return torch.zeros_like(finite, dtype=torch.bool).scatter_(-1, best, True) & eligible
+def top_positions(scores: Tensor, eligible: Tensor, count: int | Tensor) -> Tensor:
+    """Mark the best eligible positions of ``[B, L]``: ``count``, or ``[B, 1]`` counts, a row.
+
+    Ties go to the leftmost.
+    """
+    finite = scores.double().nan_to_num().masked_fill(~eligible, -torch.inf)
+    ranked = finite.argsort(dim=-1, descending=True, stable=True)
+    best = (torch.arange(ranked.shape[-1], device=ranked.device) < count).expand_as(ranked)
+    return torch.empty_like(eligible).scatter_(-1, ranked, best) & eligible

@@ -1,0 +1,98 @@
+"""Where a step calls the backbone, and so where forward passes are counted."""
+
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from redraft.backbones import Backbone
+from redraft.decoding.state import BACKBONE_FAULT, State
+
+
+def _first(mask: Tensor, count: int) -> Tensor:
+    """The flat indices of the ``count`` marks in ``mask``, with no wait for the device."""
+    return mask.flatten().nonzero_static(size=count)[:, 0]
+
+
+class Positions:
+    """The N marked positions of a ``[B, L]`` mask, row by row.
+
+    Args:
+        counts: how many each row has. Where a schedule knows that, nothing is read from the
+            device, and every shape follows from the schedule.
+    """
+
+    def __init__(self, mask: Tensor, counts: list[int] | None = None) -> None:
+        self.mask = mask
+        self.counts: list[int] = mask.sum(1).tolist() if counts is None else counts
+        self.index = _first(mask, sum(self.counts))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, values: Tensor) -> Tensor:
+        """``[N]`` of ``[B, L]`` values."""
+        return values.flatten()[self.index]
+
+    def put(self, base: Tensor, values: Tensor) -> Tensor:
+        """``[B, L]`` ``base``, with ``[N]`` values in their places."""
+        return base.flatten().index_copy(0, self.index, values.to(base.dtype)).view_as(base)
+
+
+class Reader:
+    """One step's access to the backbone. ``state`` is the step's own, plus what it has cost."""
+
+    def __init__(self, backbone: Backbone, state: State) -> None:
+        self.backbone, self.state = backbone, state
+
+    def charge(self, forwards: Tensor) -> None:
+        """Add ``[B]`` forward passes."""
+        self.state = replace(self.state, forwards=self.state.forwards + forwards)
+
+    def hidden(self, window: Tensor, t: float | Tensor, wanted: Positions) -> Tensor:
+        """``[N, D]`` states of the ``wanted`` positions of ``[B, L]`` windows at noise level ``t``.
+
+        A row with no wanted position is left out of the forward pass, and costs nothing.
+        """
+        live, frame, mask = wanted.mask.any(1), self.state.frame, wanted.mask
+        rows = _first(live, sum(count > 0 for count in wanted.counts))
+        time = t[rows] if isinstance(t, Tensor) else torch.full((1,), t, device=window.device)
+        if len(rows) < len(window):
+            frame, window, mask = frame[rows], window[rows], mask[rows]
+        tokens = frame.holding(window)
+        columns = mask.byte().argsort(dim=1, descending=True, stable=True)[:, : max(wanted.counts)]
+        at = (frame.start[:, None] + columns).clamp(max=tokens.shape[1] - 1)
+        if frame.cache is None:
+            states = self.backbone.hidden(tokens, time, frame.attention, at)
+        else:
+            states = self.backbone.hidden_cached(tokens, frame.attention, at, frame.cache)
+        self.charge(live)
+        broken = ~states.sum((1, 2), dtype=torch.float32).isfinite()
+        self.state = self.state.flagged(live.index_copy(0, rows, broken), BACKBONE_FAULT)
+        if self.backbone.fixed_length:
+            # With relative positions, a row of nothing but masks gives one state everywhere.
+            # Make that exact, or rounding would break the tie, differently in each batch size.
+            states = states[:, :1].where((tokens == tokens[:, :1]).all(1)[:, None, None], states)
+        # The loop goes on until the fault is read, and a draw from NaN would fail before that.
+        return states.flatten(0, 1)[_first(mask.gather(1, columns), len(wanted))].nan_to_num_(
+            0, 0, 0
+        )
+
+
+class CountedBackbone:
+    """The backbone as a plug-in gets it: the sequences that it runs are charged to the batch."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._sequences = reader, 0
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reader.backbone, name)
+
+    def hidden(self, tokens: Tensor, *arguments: Any, **named: Any) -> Tensor:
+        """``Backbone.hidden``. Which example a sequence serves is unknown, so rows take turns."""
+        size = len(self._reader.state.tokens)
+        turns = torch.arange(self._sequences, self._sequences + len(tokens), device=tokens.device)
+        self._reader.charge((turns % size).bincount(minlength=size))
+        self._sequences += len(tokens)
+        return self._reader.backbone.hidden(tokens, *arguments, **named)

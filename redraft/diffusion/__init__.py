@@ -1,0 +1,1 @@
+"""The mathematics of diffusion: the noise process, its ELBO, and keyed random draws."""

@@ -1,0 +1,62 @@
+"""Bring what format version 1 stored to version 2, in memory.
+
+Version 1 recorded options and files, but of our code nothing and of a user's too little. Work that
+used built-ins alone is taken up where all that it did record agrees. A user's plug-in has another
+hash now, so it never agrees.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+from redraft.storage import differences
+
+EXAMPLES = "examples (task.path, task.limit, task.prompt)"
+# The graders whose verdicts are still those that version 1 stored as a planner's labels.
+_GRADERS = {
+    "Arithmetic 1": "redraft.tasks.arithmetic.Arithmetic",
+    "Countdown 1": "redraft.tasks.countdown.Countdown",
+    "Gsm8k 1": "redraft.tasks.gsm8k.Gsm8k",
+    "Math 1": "redraft.tasks.competition_math.Math",
+    "Sudoku 1": "redraft.tasks.sudoku.Sudoku",
+}
+
+
+def _grader(version: str) -> dict[str, str]:
+    return {"_target_": _GRADERS.get(version, version)}
+
+
+def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's manifest. ``config`` holds the corrector's class, which version 1 left out."""
+    settings = manifest["settings"] | {"trainer": None}
+    if "task" in settings:
+        settings["task"] = settings["task"] | {"reward": _grader(settings["task"]["reward"])}
+        more: dict[str, Any] = {
+            "_target_": (config.get("correction") or {}).get("_target_"),
+            "protect": [],
+        }
+        settings["correction"] = settings["correction"] | more if settings["correction"] else None
+        settings["planner"].pop("_target_", None)
+    if "study" in settings:
+        settings["study"] = settings["study"] | {"plugins": None}
+    scorers = {name: scorer | {"file": name} for name, scorer in manifest["scorers"].items()}
+    return manifest | {"settings": settings, "scorers": scorers, "grader": None, "migrated": True}
+
+
+def migrate_store(description: dict[str, Any]) -> dict[str, Any]:
+    """A rollout store's ``store.json``."""
+    settings = dict(description["settings"])
+    sampler = settings["sampler"] | {"_target_": "redraft.decoding.unmask.Unmask"}
+    reward = {"reward": _grader(settings["reward"])}
+    return {"settings": settings | {"sampler": sampler, "trainer": None}, "reward": reward}
+
+
+def changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """How two identities differ. A migrated one is held to what it recorded."""
+    return differences(old, new) if "code" in old else differences(*_shared(old, new))
+
+
+def _shared(old: Any, new: Any) -> tuple[Any, Any]:
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return old, new
+    pairs = {name: _shared(old[name], new[name]) for name in old if name in new}
+    return {k: pair[0] for k, pair in pairs.items()}, {k: pair[1] for k, pair in pairs.items()}

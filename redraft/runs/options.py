@@ -1,0 +1,112 @@
+"""The options that every run has. Their defaults are in ``configs/``."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import torch
+from pydantic import NonNegativeInt, PositiveInt
+
+from redraft.errors import RedraftError
+from redraft.plugins import Plugin, targets
+from redraft.settings import checked, settings
+
+# Trainer options that would break a stage, and what to use for their purpose.
+_REFUSED = {
+    "barebones": "trainer.enable_progress_bar=false and logger=none",
+    "default_root_dir": "run_dir",
+    "enable_checkpointing": "trainer.callbacks for more checkpoints; resuming needs ours",
+    "fast_dev_run": "task.limit",
+    "limit_predict_batches": "task.limit",
+    "logger": "logger=wandb, logger=csv or logger=none",
+}
+# Trainer options that change what is shown or how fast it goes, and no result.
+_NEUTRAL = (
+    "enable_progress_bar",
+    "enable_model_summary",
+    "log_every_n_steps",
+    "profiler",
+    "strategy",
+)
+
+
+@settings
+class TrainerOptions:
+    """The ``trainer`` group: the hardware, and ``more`` options for every Lightning Trainer."""
+
+    accelerator: Literal["auto", "cpu", "cuda", "gpu"]
+    devices: PositiveInt | Literal["auto", -1] | list[int]
+    num_nodes: PositiveInt
+    more: dict[str, Any]
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        """From the Trainer's own names."""
+        more = dict(options)
+        hardware = {name: more.pop(name) for name in ("accelerator", "devices", "num_nodes")}
+        for name in more.keys() & _REFUSED.keys():
+            raise RedraftError(f"trainer.{name} cannot be set. Use {_REFUSED[name]}.")
+        with checked("trainer"):
+            return cls(**hardware, more=more)
+
+    @property
+    def device_type(self) -> str:
+        """``cpu`` or ``cuda``. Apple's GPUs are passed over, since sampling needs float64."""
+        found = "cuda" if torch.cuda.is_available() else "cpu"
+        if self.accelerator in ("cuda", "gpu") and found == "cpu":
+            raise RedraftError("trainer.accelerator asks for a GPU, and PyTorch finds none.")
+        return "cpu" if self.accelerator == "cpu" else found
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """The hardware as Lightning takes it, with the counts from torchrun where it has them."""
+        devices = self.devices
+        if "LOCAL_WORLD_SIZE" in os.environ and not isinstance(devices, list):
+            devices = int(os.environ["LOCAL_WORLD_SIZE"])
+        elif devices in ("auto", -1):
+            devices = torch.cuda.device_count() if self.device_type == "cuda" else 1
+        nodes = int(os.environ.get("GROUP_WORLD_SIZE", self.num_nodes))
+        return {"accelerator": self.device_type, "devices": devices, "num_nodes": nodes}
+
+    def deciding(self, training: bool) -> dict[str, Any] | None:
+        """The options that can change a result, for ``identify``: in decoding, only autocast."""
+        if not training:
+            precision = str(self.more.get("precision"))
+            return {"precision": precision} if precision.endswith(("mixed", "16")) else None
+        deciding = {name: value for name, value in self.more.items() if name not in _NEUTRAL}
+        return {
+            k: Plugin({k: v}, None) if any(targets(v)) else v for k, v in deciding.items()
+        } or None
+
+
+@settings
+class Tracking:
+    """The ``logger`` group. ``samples`` texts go to a W&B table."""
+
+    kind: Literal["wandb", "csv", "none"]
+    project: str | None = None
+    entity: str | None = None
+    name: str | None = None
+    samples: NonNegativeInt | None = None
+
+
+@settings
+class Options:
+    """Where a run goes, where it runs, and where it logs."""
+
+    seed: NonNegativeInt
+    batch_size: PositiveInt | None
+    run_dir: Path | None
+    cache_dir: Path
+    trainer: TrainerOptions
+    logger: Tracking
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        """From a composed config."""
+        options = {name: config[name] for name in cls.__annotations__}
+        options["cache_dir"] = options["cache_dir"] and os.path.expanduser(options["cache_dir"])
+        options["trainer"] = TrainerOptions.of(config["trainer"])
+        with checked():
+            return cls(**options)

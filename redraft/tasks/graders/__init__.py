@@ -1,0 +1,1 @@
+"""Find the answer that a reply states, and compare it with the right one."""
