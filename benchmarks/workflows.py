@@ -14,7 +14,7 @@ from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.plugins import instantiate
-from redraft.studies.base import Baseline
+from redraft.studies.base import Start
 from redraft.studies.setting import decode
 from redraft.tasks import Arithmetic
 
@@ -32,9 +32,7 @@ def grid(root: Path) -> Iterator[Row]:
     """Decoding alone, after 128 denoising steps as in the paper."""
     pipeline, examples = Pipeline.from_pretrained("mini"), Arithmetic(limit=4).examples()
     noise, end_ids = pipeline.backbone.noise, pipeline.backbone.codec.end_ids
-    start = Baseline(
-        Ancestral(steps=128), Corrector(), 0, noise, end_ids, lambda *_: NotImplemented
-    )
+    start = Start(Ancestral(steps=128), Corrector(), 0, noise, end_ids, lambda *_: NotImplemented)
     settings = instantiate("study", compose("study", [])["study"]).settings(start)
     shared = seconds(lambda: list(decode(pipeline, settings, examples)))
     separate = seconds(lambda: [list(decode(pipeline, [s], examples)) for s in settings])

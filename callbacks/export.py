@@ -19,12 +19,14 @@ class ExportBest(ModelCheckpoint):
 
     def __init__(self, folder: str | Path, monitor: str, mode: str = "min") -> None:
         self.folder = Path(folder)
-        options: dict[str, Any] = {
-            "save_on_train_epoch_end": False,
-            "enable_version_counter": False,
-        }
-        name = f"best-{self.folder.name}"
-        super().__init__(self.folder.parent, name, monitor, mode=mode, **options)
+        super().__init__(
+            self.folder.parent,
+            f"best-{self.folder.name}",
+            monitor,
+            mode=mode,
+            save_on_train_epoch_end=False,
+            enable_version_counter=False,
+        )
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.folder.exists() and any(self.folder.iterdir()):

@@ -90,9 +90,6 @@ class PlannerModule(LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # Under mixed precision, Lightning cannot clip the gradients of a fused optimizer.
-        lr, decay, fused = (
-            self.recipe.lr,
-            self.recipe.weight_decay,
-            not self.trainer.gradient_clip_val,
-        )
+        fused = not self.trainer.gradient_clip_val
+        lr, decay = self.recipe.lr, self.recipe.weight_decay
         return torch.optim.AdamW(self.parameters(), lr, weight_decay=decay, fused=fused)

@@ -18,27 +18,20 @@ _COMMANDS = {
     "study": "compare many settings on one backbone",
     "report": "rebuild a run's report.html, or compare several runs",
 }
+_EXAMPLES = """
+
+single options, for example:
+  run_dir=runs/first seed=1 batch_size=8 task.path=notes.txt sampler.steps=32
+
+Add --show to a command to see all of its options and their values."""
 
 
 def _options() -> str:
-    groups = (
-        folder
-        for folder in Path(__file__).with_name("configs").iterdir()
-        if folder.name != "sweeps"
-    )
-    choices = {
-        folder.name: sorted(path.stem for path in folder.glob("*.yaml")) for folder in groups
-    }
-    lines = [f"  {group}={'|'.join(names)}" for group, names in sorted(choices.items()) if names]
-    return "\n".join(
-        [
-            "groups and presets:",
-            *lines,
-            "\nsingle options, for example:",
-            "  run_dir=runs/first seed=1 batch_size=8 task.path=notes.txt sampler.steps=32",
-            "\nAdd --show to a command to see all of its options and their values.",
-        ]
-    )
+    lines = ["groups and presets:"]
+    for folder in sorted(Path(__file__).with_name("configs").iterdir()):
+        if folder.name != "sweeps" and (names := sorted(p.stem for p in folder.glob("*.yaml"))):
+            lines.append(f"  {folder.name}={'|'.join(names)}")
+    return "\n".join(lines) + _EXAMPLES
 
 
 def _parser() -> argparse.ArgumentParser:

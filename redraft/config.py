@@ -82,13 +82,9 @@ def _defaults(cls: Any) -> dict[str, Any]:
     """The options of a class that have a default, as plain data."""
     cls = getattr(cls, "options", cls)
     if is_dataclass(cls):
-        made = {
-            field.name: field.default
-            if field.default_factory is MISSING
-            else field.default_factory()
-            for field in fields(cls)
-            if field.metadata != INTERNAL
-        }
+        options = [field for field in fields(cls) if field.metadata != INTERNAL]
+        made = {field.name: field.default for field in options}
+        made |= {f.name: f.default_factory() for f in options if f.default_factory is not MISSING}
     else:
         parameters = inspect.signature(cls).parameters
         made = {name: p.default for name, p in parameters.items() if name != "backbone"}
@@ -126,10 +122,8 @@ def _check_names(typed: Iterable[str], composed: Config, config: Config) -> None
     metrics = {f"metrics.{name}": node for name, node in (config.get("metrics") or {}).items()}
     for option, node in ({name: config[name] for name in composed} | metrics).items():
         if isinstance(node, dict) and "_target_" in node:
-            known |= {
-                option,
-                *_names(_with_defaults(option, {"_target_": node["_target_"]}), f"{option}."),
-            }
+            defaults = _with_defaults(option, {"_target_": node["_target_"]})
+            known |= {option, *_names(defaults, f"{option}.")}
     open_ended = ("trainer.", *(f"{option}." for option in PLUGGABLE))
     classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
     for word in typed:

@@ -84,6 +84,19 @@ def test_a_version_1_rollout_store_is_reused(capsys):
     assert list(store.parent.iterdir()) == [store] and len(RolloutStore(store).entries()) == 4
 
 
+def test_version_2_opens():
+    folder = Path(shutil.copytree(STORED.with_name("v2") / "run", "run"))
+    stated = values(folder)
+    assert {
+        k: x.value for k, x in RunFolder(folder).results().estimates().items()
+    } == pytest.approx(stated)
+    report.run([folder], None)
+    store = RolloutStore(STORED.with_name("v2") / "rollouts")
+    assert [len(e.labels) for e in store.entries().values()] == list(
+        map(len, store.answers().values())
+    )
+
+
 def test_a_merged_journal_that_lost_lines_is_filled_again():
     journal, rows = Journal("samples.jsonl"), [{"id": id_} for id_ in "abc"]
     journal.append(rows)

@@ -14,7 +14,7 @@ from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.plugins import instantiate
 from redraft.studies import pareto, traces
-from redraft.studies.base import Baseline
+from redraft.studies.base import Start
 from redraft.studies.tradeoff import r_squared
 
 # Similarity and quality gain, from Table 5 of Zhang et al.
@@ -38,7 +38,7 @@ def test_the_papers_knees_are_found():
 
 def test_the_papers_grid_is_17_trajectories():
     grid = instantiate("study", compose("study", [])["study"])
-    settings = grid.settings(Baseline(Unmask(), Corrector(), 0, None, (), None))
+    settings = grid.settings(Start(Unmask(), Corrector(), 0, None, (), None))
     assert Counter(s.corrector.selector for s in settings) == {
         "confidence": 16,
         "nll": 96,

@@ -59,6 +59,7 @@ class Backbone(ABC):
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return next(self.network.parameters()).device
 
     def to(self, device: torch.device) -> "Backbone":

@@ -38,10 +38,12 @@ class Checkpoint:
 
     @cached_property
     def folder(self) -> Path:
+        """Where its files are, once any download is done."""
         return Path(__file__).with_name("mini") if self.path == "mini" else hub.locate(self.path)
 
     @cached_property
     def config(self) -> dict[str, Any]:
+        """``config.json``."""
         path = self.folder / "config.json"
         try:
             return json.loads(path.read_bytes())
@@ -50,10 +52,12 @@ class Checkpoint:
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of its files."""
         return hub.fingerprint(self.folder)
 
     @property
     def family(self) -> str:
+        """The module in this package that loads it."""
         return FAMILIES.get(self.config.get("model_type", ""), "masked_lm")
 
     @cached_property

@@ -40,6 +40,7 @@ def qwen_config(config: dict[str, Any]) -> Qwen2Config:
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Dream:
+    """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     require(folder, config, SUPPORTED)
     model = load_strictly(
         Qwen2ForCausalLM, folder, config=qwen_config(config), dtype=dtype or "auto"

@@ -67,6 +67,7 @@ def gidd_codec(tokenizer: Tokenizer, anchored: bool = False) -> Codec:
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gidd:
+    """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     names = {field.name for field in fields(DitConfig)}
     shape = DitConfig(**{name: value for name, value in config.items() if name in names})
     with torch.device("meta"):

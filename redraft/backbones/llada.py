@@ -72,6 +72,7 @@ def llama_config(config: dict[str, Any]) -> LlamaConfig:
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Bidirectional:
+    """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     require(folder, config, SUPPORTED)
     model = load_strictly(
         LlamaForCausalLM,

@@ -48,6 +48,7 @@ def _first_position(model: Any) -> int:
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> MaskedLM:
     # Poolers and next-sentence heads are the extra weights of many such checkpoints.
+    """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     model = load_strictly(
         AutoModelForMaskedLM, folder, allow_extra=True, dtype=dtype or torch.float32
     )

@@ -158,10 +158,8 @@ class Annealed(Order):
         # Dividing raises a negative logit, and cooling one end token lifts the other's share.
         # Both minimums see to it that annealing never promotes an end token.
         cooled = logits.index_copy(1, ends, torch.minimum(raw, raw / factor))
-        scores, plain = (
-            self.inner.score(cooled, tokens, step),
-            self.inner.score(logits, tokens, step),
-        )
+        scores = self.inner.score(cooled, tokens, step)
+        plain = self.inner.score(logits, tokens, step)
         return scores.minimum(plain).where(torch.isin(tokens, ends), scores)
 
     def choose(self, view: View) -> Tensor:

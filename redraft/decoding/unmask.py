@@ -98,17 +98,12 @@ class Unmask(Sampler):
         return plan(*self.shape, resolve(self.schedule, SCHEDULES), self.block_length)
 
     def scheduled(self, state: State) -> State:
-        schedule, masked = resolve(self.schedule, SCHEDULES), state.masked.tolist()
-        reveals = {row: reveals_for(row, self.plan, schedule) for row in set(map(tuple, masked))}
-        ranks_only = type(resolve(self.order, ORDERS)).choose is Order.choose
-        return replace(
-            state,
-            reveals=state.reveals.new_tensor([reveals[tuple(row)] for row in masked]),
-            total=len(self.plan),
-            on_schedule=all(map(all, reveals))
-            and ranks_only
-            and not (self.opener or self.threshold),
-        )
+        schedule, rows = resolve(self.schedule, SCHEDULES), list(map(tuple, state.masked.tolist()))
+        counts = {masked: reveals_for(masked, self.plan, schedule) for masked in set(rows)}
+        reveals = state.reveals.new_tensor([counts[masked] for masked in rows])
+        only_ranks = type(resolve(self.order, ORDERS)).choose is Order.choose
+        exact = all(map(all, counts)) and only_ranks and not (self.opener or self.threshold)
+        return replace(state, reveals=reveals, total=len(self.plan), on_schedule=exact)
 
     def _eligible(self, state: State, step: Step) -> tuple[Positions, float | Tensor]:
         """The block's masks, and the noise level: each window's share of masks."""

@@ -24,10 +24,8 @@ def run(config: Config) -> None:
         corpus, source = arithmetic_corpus(recipe.length), "arithmetic"
     else:
         examples = task.examples()
-        corpus, source = (
-            text_corpus(examples, recipe.length, recipe.vocab_size),
-            fingerprint(examples),
-        )
+        corpus = text_corpus(examples, recipe.length, recipe.vocab_size)
+        source = fingerprint(examples)
     data = CorpusDataModule(corpus, options.batch_size, options.seed)
     settings = identify(
         job=config["job"],

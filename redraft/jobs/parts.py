@@ -82,8 +82,8 @@ class Parts:
 
     def pipeline(self, run: Run) -> Pipeline:
         """The backbone with the sampler, the trained planner if there is one, and the corrector."""
-        opener: Any = {"opener": self.planner} if self.planner else {}
-        sampler = replace(self.sampler, **opener) if opener else self.sampler
+        sampler: Any = self.sampler
+        sampler = replace(sampler, opener=self.planner) if self.planner else sampler
         return Pipeline(
             self.backbone(run), sampler, self.corrector, self.options.seed, self.batch_size
         )
@@ -127,10 +127,8 @@ class Parts:
         }
         if decodes or any(scorer.cls.needs_backbone for scorer in self.scorers):
             self_ppl = [s.name for s in self.scorers if issubclass(s.cls, SelfPerplexity)]
-            manifest["backbone"] = {
-                "path": checkpoint.path,
-                "revision": hub.revision(checkpoint.folder),
-            }
+            revision = hub.revision(checkpoint.folder)
+            manifest["backbone"] = {"path": checkpoint.path, "revision": revision}
             manifest["dtype"] = checkpoint.precision(trainer.device_type)
             manifest["approximate"] = ["self_ppl", *self_ppl] * (checkpoint.family == "masked_lm")
         return manifest

@@ -16,7 +16,7 @@ from redraft.runs.rollouts import Collector
 from redraft.runs.run import Run, start
 from redraft.runs.training import fit_planner
 from redraft.storage import to_json
-from redraft.studies.base import Baseline, Findings, Outcome, Study, pooled
+from redraft.studies.base import Findings, Outcome, Start, Study, pooled
 from redraft.tasks import Example
 
 
@@ -31,7 +31,9 @@ def _write(run: Run, rows: list[Outcome], findings: Findings) -> None:
     publish(folder, *folder.write("results.csv", to_csv(table)), folder.path / "figures")
 
 
-def _baseline(run: Run, parts: Parts, study: Study, training: Sequence[Example] | None) -> Baseline:
+def _starting_point(
+    run: Run, parts: Parts, study: Study, training: Sequence[Example] | None
+) -> Start:
     def planner(sampler: Unmask, seed: int) -> Planner:
         if parts.planner:
             return parts.planner
@@ -51,7 +53,7 @@ def _baseline(run: Run, parts: Parts, study: Study, training: Sequence[Example] 
         backbone
     )
     seed, end_ids = parts.options.seed, backbone.codec.end_ids
-    return Baseline(sampler, parts.corrector, seed, backbone.noise, end_ids, planner)
+    return Start(sampler, parts.corrector, seed, backbone.noise, end_ids, planner)
 
 
 def run(config: Config) -> None:
@@ -65,9 +67,9 @@ def run(config: Config) -> None:
     study.quality_among([*(s.name for s in parts.scorers), *["accuracy"] * parts.task.is_graded])
     manifest = parts.manifest(examples, training, study=study.identity(), _code_=[type(study)])
     with start(parts.options, manifest, config) as run:
-        baseline = _baseline(run, parts, study, training)
-        settings = study.settings(baseline)
+        starting_point = _starting_point(run, parts, study, training)
+        settings = study.settings(starting_point)
         decode_settings(run, parts.pipeline(run), parts.task, examples, settings)
         if results := parts.measure(run, examples, manifest):
             rows = pooled(settings, results)
-            _write(run, rows, study.analyse(baseline, rows, results))
+            _write(run, rows, study.analyse(starting_point, rows, results))

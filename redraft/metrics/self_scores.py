@@ -81,10 +81,8 @@ class SelfPerplexity(BackboneMetric):
         state, clean, noise = reader.state, reader.state.tokens, self.backbone.noise
         total = torch.zeros_like(clean, dtype=torch.float64)
         for point, t in enumerate(self.times):
-            time, draws = (
-                total.new_tensor(t),
-                state.frame.streams.uniform(clean.shape[1], "elbo", point),
-            )
+            time = total.new_tensor(t)
+            draws = state.frame.streams.uniform(clean.shape[1], "elbo", point)
             noisy = noise.corrupt(clean, time, draws)
             # Under pure masking a visible token weighs nothing.
             wanted = Positions(state.editable & ((noisy == noise.mask_id) | bool(noise.p_uniform)))

@@ -5,9 +5,9 @@ run once, trajectories that meet go on as one, and a trajectory stops once its t
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, replace
-from typing import cast
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from redraft.hashing import digest
 from redraft.planning.openings import Pool, marks_of
 from redraft.tasks.example import Example
 
+T = TypeVar("T")
 Reward = Callable[[Sequence[Example], Sequence[str]], list[float]]
 
 
@@ -70,6 +71,17 @@ def step_once_each(step: Callable[[State], State], state: State) -> State:
     return replace(after[group], forwards=state.forwards.index_copy(0, first, after.forwards))
 
 
+def _missing(table: Sequence[Sized], rows: list[int], size: int) -> tuple[list[int], list[int]]:
+    """The row and the index of each entry that ``rows`` lack to have ``size``."""
+    cells = [(row, index) for row in rows for index in range(len(table[row]), size)]
+    return [row for row, _ in cells], [index for _, index in cells]
+
+
+def _extend(table: Sequence[list[T]], rows: list[int], values: list[T]) -> None:
+    for row, value in zip(rows, values, strict=True):
+        table[row].append(value)
+
+
 class Explorer:
     """One first forward pass on a batch of prompts, from which any opening can be finished."""
 
@@ -90,11 +102,8 @@ class Explorer:
         """The texts of N ``prompts`` whose first steps reveal ``[N, L]`` ``chosen``."""
         if not prompts:
             return []
-        view, reader, rows = (
-            self.view,
-            self.view.reader,
-            chosen.new_tensor(prompts, dtype=torch.long),
-        )
+        view, reader = self.view, self.view.reader
+        rows = torch.tensor(prompts, device=chosen.device)
         state = replace(reader.state[rows], forwards=torch.zeros_like(rows))
         parts = {name: getattr(view, name)[rows] for name in ("tokens", "scores", "eligible")}
         state = self.sampler.reveal(state, replace(view, **parts), chosen)
@@ -129,15 +138,15 @@ class Explorer:
         labels: list[list[float]] = [[] for _ in answers]
         rows = list(range(len(answers)))
         for size in (min(give_up_after or pool.size, pool.size), pool.size):
-            new = [(row, index) for row in rows for index in range(len(answers[row]), size)]
-            prompts, indices = [row for row, _ in new], [index for _, index in new]
-            texts = self.answers(prompts, marks_of(openings[prompts, indices], length))
-            for row, text in zip(prompts, texts, strict=True):
-                answers[row].append(text)
-            new = [(row, index) for row in rows for index in range(len(labels[row]), size)]
-            prompts, texts = [row for row, _ in new], [answers[row][index] for row, index in new]
-            for row, label in zip(prompts, self.labels(prompts, texts) if new else [], strict=True):
-                labels[row].append(label)
+            prompts, indices = _missing(answers, rows, size)
+            _extend(
+                answers,
+                prompts,
+                self.answers(prompts, marks_of(openings[prompts, indices], length)),
+            )
+            prompts, indices = _missing(labels, rows, size)
+            texts = [answers[row][index] for row, index in zip(prompts, indices, strict=True)]
+            _extend(labels, prompts, self.labels(prompts, texts) if prompts else [])
             rows = [row for row in rows if len(set(labels[row])) > 1]
         hidden = self.view.hidden.unflatten(0, (len(openings), -1))
         forwards = self.view.reader.state.forwards.tolist()

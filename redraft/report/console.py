@@ -22,12 +22,8 @@ def show(findings: Mapping[str, Any], *files: Path) -> None:
         table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for row in rows:
             cells = (cell(row.get(name)) for name in names)
-            table.add_row(
-                *(
-                    Text.assemble(value, (f" {interval}".rstrip(), "dim"))
-                    for value, interval in cells
-                )
-            )
+            texts = (Text.assemble(x, (f" {interval}".rstrip(), "dim")) for x, interval in cells)
+            table.add_row(*texts)
         console.print(f"\n{title}", style="bold")
         console.print(table, soft_wrap=False)
     console.print("\nBrackets hold 95% bootstrap intervals.", style="dim")

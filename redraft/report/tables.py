@@ -24,6 +24,7 @@ def plain(value: Any) -> Any:
 
 
 def columns(table: Table) -> list[str]:
+    """The names of a table's columns, in the order in which they appear."""
     return list(dict.fromkeys(name for row in table for name in row))
 
 
@@ -75,11 +76,8 @@ def to_csv(table: Table) -> str:
     rows = flattened(table)
 
     def inert(value: Any) -> Any:
-        return (
-            f"'{value}"
-            if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
-            else value
-        )
+        is_formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+        return f"'{value}" if is_formula else value
 
     names, text = columns(rows), io.StringIO()
     lines: list[Sequence[Any]] = [names, *([row.get(name) for name in names] for row in rows)]

@@ -67,7 +67,7 @@ def regrade(run: Run, task: Task, examples: Sequence[Example], grader: Identity)
     if ranks.on_first(lambda: folder.manifest["grader"]) == grader:
         return
     folder.refuse_if_edited("samples.jsonl")
-    ranks.say("The stored answers are graded again, since their grader was another.")
+    ranks.say("The grader has changed, so the stored answers are graded again.")
     places = {row_key(r["id"], r.get("setting")): (at, False) for at, r in folder.samples.located()}
     records = StoredRecords(folder.samples, list(places.values()))
     graded = folder.scores(f"regraded-{digest(grader)[:8]}")

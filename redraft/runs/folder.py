@@ -96,6 +96,8 @@ class RunFolder:
             self.samples.clear()  # The hidden part of a deleted run, for which nothing vouches.
         elif self._has_results():
             new = self._continued(self.manifest, new)
+        elif self.manifest.get("migrated"):
+            new["migrated"] = True
         for name in _READ_BACK:
             self.refuse_if_edited(name)
         packages = {"redraft": __version__, "python": platform.python_version()}

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from redraft.backbones import hub
+from redraft.backbones import Backbone, hub
 from redraft.hashing import digest
 from redraft.plugins import Plugin, locate, targets
 from redraft.runs.code import code_of
@@ -21,6 +21,7 @@ from redraft.settings import INTERNAL
 
 Identity = dict[str, Any]
 _PLAIN = (bool, int, float, str, type(None))
+_CONTAINERS = (list, tuple, set, frozenset, dict)
 
 
 def identify(**parts: Any) -> Identity:
@@ -91,7 +92,8 @@ class _Describer:
         if isinstance(value, Path):
             return _with_content(value)
         if isinstance(value, torch.Tensor | np.ndarray):
-            return digest(value.tolist())
+            array = value.detach().cpu().double().numpy() if torch.is_tensor(value) else value
+            return hashlib.sha256(array.tobytes()).hexdigest()[:32]
         if inspect.isclass(value):
             return self._named(f"{value.__module__}.{value.__qualname__}", value.__module__)
         return self.describe(self._parts(value))
@@ -103,31 +105,19 @@ class _Describer:
         if inspect.ismethod(value):
             return [value.__func__, value.__self__]
         if inspect.isfunction(value):
-            outer = inspect.getclosurevars(value)
-            constants = {k: v for k, v in outer.globals.items() if isinstance(v, _PLAIN)}
-            # Two lambdas of one module have one name.
-            body = digest(
-                value.__code__.co_code,
-                [c for c in value.__code__.co_consts if isinstance(c, _PLAIN)],
-            )
-            name = self._named(f"{value.__module__}.{value.__qualname__}", value.__module__)
-            return [
-                name,
-                body,
-                value.__defaults__,
-                value.__kwdefaults__,
-                outer.nonlocals,
-                constants,
-            ]
+            outer, name = inspect.getclosurevars(value), f"{value.__module__}.{value.__qualname__}"
+            data = {k: v for k, v in outer.globals.items() if isinstance(v, _PLAIN + _CONTAINERS)}
+            place = digest(*value.__code__.co_positions())  # The lambdas of a module share a name.
+            given = value.__defaults__, value.__kwdefaults__, outer.nonlocals, data
+            return self._named(name, value.__module__), place, *given
+        if isinstance(value, Backbone):
+            return value.checkpoint.on(value.device.type)
         if isinstance(value, torch.nn.Module):
             return {"_target_": type(value), "weights": digest(self.describe(value.state_dict()))}
+        # Of a subclass that is no dataclass itself, the fields are not the whole state.
         if is_dataclass(value) and "__dataclass_fields__" in vars(type(value)):
-            unset = {
-                f.name
-                for f in fields(value)
-                if f.metadata == INTERNAL and getattr(value, f.name) is f.default
-            }
-            state = {f.name: getattr(value, f.name) for f in fields(value) if f.name not in unset}
+            pairs = ((field, getattr(value, field.name)) for field in fields(value))
+            state = {f.name: x for f, x in pairs if f.metadata != INTERNAL or x is not f.default}
             return {"_target_": type(value), **state}
         # With no attributes to go by, the address in its repr keeps it from matching by mistake.
         has_state = hasattr(value, "__dict__") and not inspect.ismodule(value)

@@ -30,10 +30,8 @@ def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str
     settings = manifest["settings"] | {"trainer": None}
     if "task" in settings:
         settings["task"] = settings["task"] | {"reward": _grader(settings["task"]["reward"])}
-        more: dict[str, Any] = {
-            "_target_": (config.get("correction") or {}).get("_target_"),
-            "protect": [],
-        }
+        target = (config.get("correction") or {}).get("_target_")
+        more = {"_target_": target, "protect": list[str]()}
         settings["correction"] = settings["correction"] | more if settings["correction"] else None
         settings["planner"].pop("_target_", None)
     if "study" in settings:
@@ -43,7 +41,9 @@ def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str
 
 
 def migrate_store(description: dict[str, Any]) -> dict[str, Any]:
-    """A rollout store's ``store.json``."""
+    """A rollout store's ``store.json``, of either version."""
+    if description["format_version"] > 1:
+        return description
     settings = dict(description["settings"])
     sampler = settings["sampler"] | {"_target_": "redraft.decoding.unmask.Unmask"}
     reward = {"reward": _grader(settings["reward"])}

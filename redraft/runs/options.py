@@ -9,7 +9,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveInt
 
 from redraft.errors import RedraftError
-from redraft.plugins import Plugin, targets
+from redraft.plugins import targets
 from redraft.settings import checked, settings
 
 # Trainer options that would break a stage, and what to use for their purpose.
@@ -75,9 +75,8 @@ class TrainerOptions:
             precision = str(self.more.get("precision"))
             return {"precision": precision} if precision.endswith(("mixed", "16")) else None
         deciding = {name: value for name, value in self.more.items() if name not in _NEUTRAL}
-        return {
-            k: Plugin({k: v}, None) if any(targets(v)) else v for k, v in deciding.items()
-        } or None
+        code = [path.rpartition(".")[0] for path in targets(deciding)]
+        return deciding | {"_code_": code} if deciding else None
 
 
 @settings

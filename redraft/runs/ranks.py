@@ -20,6 +20,12 @@ from redraft.runs.options import TrainerOptions
 T = TypeVar("T")
 # A rank that is done waits for the slowest. Dead ranks are the watchdog's business.
 PATIENCE = timedelta(days=14)
+_QUIET: dict[str, Any] = {
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_model_summary": False,
+    "num_sanity_val_steps": 0,
+}
 
 
 def _listed(value: Any) -> list[Any]:
@@ -65,21 +71,15 @@ class Ranks:
         given = {name: nested(f"trainer.{name}", v) for name, v in self.options.more.items()}
         if given.keys() & {"max_epochs", "max_steps"}:
             defaults |= {"max_epochs": None, "max_steps": -1}
-        options: dict[str, Any] = {
-            "logger": False,
-            "num_sanity_val_steps": 0,
-            "enable_model_summary": False,
-        }
-        options |= {"enable_checkpointing": "plugins" in defaults, **defaults, **given}
+        options = _QUIET | defaults | given
         callbacks = [ExitOnSigterm(), *callbacks, *_listed(given.get("callbacks"))]
-        if not options["enable_checkpointing"]:
+        if not options["enable_checkpointing"]:  # A user's checkpoints are for training stages.
             callbacks = [callback for callback in callbacks if not isinstance(callback, Checkpoint)]
-        if given.get("enable_progress_bar", True) and not any(
-            isinstance(c, ProgressBar) for c in callbacks
-        ):
+        has_bar = any(isinstance(callback, ProgressBar) for callback in callbacks)
+        if options.get("enable_progress_bar", True) and not has_bar:
             callbacks.append(Progress(label))
-        plugins = _listed(defaults.get("plugins")) + _listed(given.get("plugins"))
-        more: dict[str, Any] = {"callbacks": callbacks, "plugins": plugins}
-        if self._many and given.get("strategy", "auto") in ("auto", "ddp"):
-            more["strategy"] = DDPStrategy(timeout=PATIENCE)
-        return Trainer(**self.options.layout | options | more)
+        options["callbacks"] = callbacks
+        options["plugins"] = _listed(defaults.get("plugins")) + _listed(given.get("plugins"))
+        if self._many and options.get("strategy", "auto") in ("auto", "ddp"):
+            options["strategy"] = DDPStrategy(timeout=PATIENCE)
+        return Trainer(**self.options.layout, **options)

@@ -33,13 +33,6 @@ def labeller(task: Task, recipe: Recipe) -> Any:
     return GenerativePerplexity(recipe.fluency_model).prepare({"_code_": [fluency]})
 
 
-def _description(store: RolloutStore) -> dict[str, Any]:
-    description = store.description
-    return (
-        migration.migrate_store(description) if description["format_version"] == 1 else description
-    )
-
-
 @dataclass(frozen=True)
 class Collector:
     """Rolls out prompts with a pipeline's backbone, sampler and seed, and labels the answers."""
@@ -88,13 +81,10 @@ class Collector:
                 resuming="Reusing the cached rollouts of {done} prompts.",
             ).run(self.ranks, partial(self._module, siblings))
         stored = store.entries()
-        entries, prompts = (
-            [stored[e.fingerprint] for e in examples],
-            [e.prompt or e.key for e in examples],
-        )
-        return TrainingSet(
-            entries, prompts, (checkpoint.path, checkpoint.fingerprint), settings["sampler"]
-        )
+        entries = [stored[example.fingerprint] for example in examples]
+        prompts = [example.prompt or example.key for example in examples]
+        backbone = checkpoint.path, checkpoint.fingerprint
+        return TrainingSet(entries, prompts, backbone, settings["sampler"])
 
     def _module(self, siblings: Sequence[RolloutStore]) -> RolloutModule:
         known = {question: texts for s in siblings for question, texts in s.answers().items()}
@@ -102,14 +92,12 @@ class Collector:
 
     def _open(self, settings: Identity, held: ExitStack) -> tuple[RolloutStore, list[RolloutStore]]:
         """The locked store, and all that hold the same answers under any reward."""
-        reward, root = (
-            identify(reward=labeller(self.task, self.recipe)),
-            self.cache_dir / "rollouts",
-        )
+        reward = identify(reward=labeller(self.task, self.recipe))
+        root = self.cache_dir / "rollouts"
         store, siblings = RolloutStore(root / digest(settings, reward)[:16]), []
         for other in (RolloutStore(path.parent) for path in sorted(root.glob("*/store.json"))):
             try:
-                description = _description(other)
+                description = migration.migrate_store(other.description)
             except RedraftError:  # Damaged, or a later release's: nothing of it is reused.
                 continue
             if not migration.changes(description["settings"], settings):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -44,13 +45,12 @@ def fit(
         folder, "checkpoint", save_on_train_epoch_end=True, enable_version_counter=False
     )
     saver.FILE_EXTENSION = export.FILE_EXTENSION = SUFFIX
-    trainer = ranks.trainer(
-        "training", [export, saver], plugins=[SafetensorsCheckpoints()], **options
-    )
+    options |= {"plugins": [SafetensorsCheckpoints()], "enable_checkpointing": True}
+    trainer = ranks.trainer("training", [export, saver], **options)
     last = folder / f"checkpoint{SUFFIX}"
     trainer.fit(module, datamodule=data, ckpt_path=last if ranks.on_first(last.exists) else None)
     for path in (last, Path(export.format_checkpoint_name({}))):
-        ranks.on_first(lambda path=path: path.unlink(missing_ok=True))  # type: ignore[misc]
+        ranks.on_first(partial(path.unlink, missing_ok=True))
 
 
 def fit_planner(
@@ -74,9 +74,8 @@ def compare_openings(
 ) -> None:
     """Store the planner's answers, each with the rewards of all four arms."""
     pipeline, keys, sizes = collector.pipeline, [e.id for e in examples], [e.size for e in examples]
-    stage = Stage(
-        "testing", journal, keys, examples, sizes, max(1, pipeline.sequences_at_once // 4)
-    )
+    batch_size = max(1, pipeline.sequences_at_once // 4)  # Each prompt has several arms.
+    stage = Stage("testing", journal, keys, examples, sizes, batch_size)
     stage.run(collector.ranks, lambda: PlannerTestModule(pipeline, planner, collector.reward))
 
 

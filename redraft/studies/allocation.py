@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from redraft.settings import settings
-from redraft.studies.base import Baseline, Findings, Outcome, Study, chart, gain
+from redraft.studies.base import Findings, Outcome, Start, Study, chart, gain
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 
@@ -23,7 +23,7 @@ class Allocation(Study):
     budgets: Annotated[list[PositiveInt], Field(min_length=1)]
     shares: list[Annotated[float, Field(gt=0, le=1)]]
 
-    def settings(self, start: Baseline) -> list[Setting]:
+    def settings(self, start: Start) -> list[Setting]:
         corrector, found = start.correction(), []
         cost = corrector.groups if corrector.probes(start.noise) else 1
         for budget in dict.fromkeys(self.budgets):
@@ -36,7 +36,7 @@ class Allocation(Study):
                 found.append(Setting.labelled(*parts, start.seed, budget=budget, r=share))
         return found
 
-    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
+    def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
         quality = self.quality_among(rows[0].estimates)
         scores = {
             (row.labels["budget"], row.labels["r"]): row.estimates[f"final/{quality}"]

@@ -21,7 +21,7 @@ QUALITIES = ("judge", "accuracy", "gen_ppl", "self_ppl")
 
 
 @dataclass(frozen=True)
-class Baseline:
+class Start:
     """The configuration that a study varies.
 
     Attributes:
@@ -36,11 +36,13 @@ class Baseline:
     planner: Callable[[Unmask, int], Planner]
 
     def unmask(self) -> Unmask:
+        """The sampler, which must be ``Unmask``."""
         if not isinstance(self.sampler, Unmask):
             raise RedraftError("This study needs sampler=unmask.")
         return self.sampler
 
     def correction(self) -> Corrector:
+        """The corrector, which must not be none."""
         if self.corrector is None:
             raise RedraftError("This study needs a correction other than none.")
         return self.corrector
@@ -91,16 +93,19 @@ class Study(ABC):
     varies_denoising: ClassVar[bool] = True
 
     @abstractmethod
-    def settings(self, start: Baseline) -> list[Setting]: ...
+    def settings(self, start: Start) -> list[Setting]:
+        """Every way to decode that the study compares."""
 
     @abstractmethod
-    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings: ...
+    def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
+        """What follows from the outcomes of ``settings``."""
 
     def identity(self) -> dict[str, Any]:
         """What decides the settings. What only steers the analysis may change between starts."""
         return {name: value for name, value in asdict(self).items() if name != "quality"}
 
     def required_metrics(self) -> Sequence[str]:
+        """The metrics that ``analyse`` reads, besides the quality."""
         return ()
 
     def quality_among(self, measured: Iterable[str]) -> str:

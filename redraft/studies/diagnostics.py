@@ -13,7 +13,7 @@ from redraft.decoding.unmask import Unmask
 from redraft.metrics.intervals import Array, Estimate, bootstrap, mean_of
 from redraft.settings import settings
 from redraft.studies import traces
-from redraft.studies.base import Baseline, Findings, Outcome, Study, chart
+from redraft.studies.base import Findings, Outcome, Start, Study, chart
 from redraft.studies.main_table import TOKEN_TEMPERATURE
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
@@ -42,7 +42,7 @@ class Diagnostics(Study):
     def required_metrics(self) -> Sequence[str]:
         return ("accuracy",)
 
-    def settings(self, start: Baseline) -> list[Setting]:
+    def settings(self, start: Start) -> list[Setting]:
         plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, temperature=0.0)
         steps, warm = len(plain.plan), replace(plain, temperature=TOKEN_TEMPERATURE)
         arms: list[tuple[str, str, int | None, Unmask]] = [
@@ -58,20 +58,14 @@ class Diagnostics(Study):
                 ("pass@k", f"temperature {TOKEN_TEMPERATURE}", draw, replace(warm, draw=draw))
             )
             for fixed in sorted({max(1, int(share * steps)) for share in self.anchors}):
-                arms.append(
-                    (
-                        "anchor",
-                        str(fixed),
-                        draw,
-                        replace(warm, opener=Random(0), greedy_steps=fixed, draw=draw),
-                    )
-                )
+                sampler = replace(warm, opener=Random(0), greedy_steps=fixed, draw=draw)
+                arms.append(("anchor", str(fixed), draw, sampler))
         return [
             Setting.labelled(s, None, start.seed, part=part, arm=arm, draw=draw)
             for part, arm, draw, s in arms
         ]
 
-    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
+    def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
         rewards: dict[str, dict[str, list[Array]]] = defaultdict(lambda: defaultdict(list))
         for row in rows:
             rewards[row.labels["part"]][row.labels["arm"]].append(results.rewards(row.names[0]))
@@ -112,7 +106,7 @@ class Diagnostics(Study):
         return findings
 
     def _traces(
-        self, start: Baseline, rows: Sequence[Outcome], results: Results, findings: Findings
+        self, start: Start, rows: Sequence[Outcome], results: Results, findings: Findings
     ) -> None:
         stored: dict[str | None, list[dict[str, Any]]] = {row.names[0]: [] for row in rows}
         for record in results.samples:

@@ -15,7 +15,7 @@ from redraft.hashing import digest
 from redraft.plugins import PLUGGABLE, Plugin
 from redraft.settings import checked, settings
 from redraft.studies import tradeoff
-from redraft.studies.base import Baseline, Findings, Outcome, Study
+from redraft.studies.base import Findings, Outcome, Start, Study
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 from redraft.tasks.files.rows import read_text
@@ -26,11 +26,9 @@ _GROUPS = ("sampler", "correction")
 
 def _label(value: Any) -> Any:
     """A value as it is typed: a plug-in with parameters becomes text."""
-    return (
-        yaml.safe_dump(value, default_flow_style=True, width=10_000).strip()
-        if isinstance(value, Mapping)
-        else value
-    )
+    if not isinstance(value, Mapping):
+        return value
+    return yaml.safe_dump(value, default_flow_style=True, width=10_000).strip()
 
 
 @settings
@@ -85,7 +83,7 @@ class Grid(Study):
                     )
             yield flat
 
-    def settings(self, start: Baseline) -> list[Setting]:
+    def settings(self, start: Start) -> list[Setting]:
         found = []
         for combination in self.combinations:
             parts: dict[str, Any] = {"sampler": start.sampler, "correction": start.correction()}
@@ -115,7 +113,7 @@ class Grid(Study):
     def required_metrics(self) -> Sequence[str]:
         return ("bleu",)
 
-    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
+    def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
         quality, findings = self.quality_among(rows[0].estimates), Findings()
         tradeoff.add_curves(findings, rows, quality)
         tradeoff.add_fidelity(findings, rows)

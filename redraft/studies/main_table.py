@@ -10,7 +10,7 @@ from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
 from redraft.planning.openings import TextFirst
 from redraft.settings import settings
-from redraft.studies.base import Baseline, Findings, Outcome, Study, chart, gain
+from redraft.studies.base import Findings, Outcome, Start, Study, chart, gain
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 
@@ -39,7 +39,7 @@ class MainTable(Study):
 
     uses_planners: ClassVar[bool] = True
 
-    def settings(self, start: Baseline) -> list[Setting]:
+    def settings(self, start: Start) -> list[Setting]:
         plain = replace(
             start.unmask(), order="confidence", eos_anneal=1.0, block_length=None, temperature=0.0
         )
@@ -52,27 +52,20 @@ class MainTable(Study):
             for steps in dict.fromkeys(self.budgets):
                 for method, sampler in self._methods(replace(plain, steps=steps), planners):
                     # With no planner and no random draw, every seed would give the same text.
-                    if (
-                        seed == start.seed
-                        or sampler.opener
-                        or sampler.temperature
-                        or sampler.order == "random"
-                    ):
-                        found.append(
-                            Setting.labelled(sampler, None, seed, method=method, steps=steps)
-                        )
+                    varies = sampler.opener or sampler.temperature or sampler.order == "random"
+                    if varies or seed == start.seed:
+                        labels: dict[str, Any] = {"method": method, "steps": steps}
+                        found.append(Setting.labelled(sampler, None, seed, **labels))
             for size in dict.fromkeys(self.pool_sizes):
                 for suffix, (anneal, planner) in planners.items():
                     opener = replace(planner, pool=replace(planner.pool, size=size))
-                    sampler, method = (
-                        replace(plain, eos_anneal=anneal, opener=opener),
-                        f"top-1{suffix} +planner",
-                    )
-                    found.append(
-                        Setting.labelled(
-                            sampler, None, seed, method=method, steps=plain.steps, pool=size
-                        )
-                    )
+                    sampler = replace(plain, eos_anneal=anneal, opener=opener)
+                    labels = {
+                        "method": f"top-1{suffix} +planner",
+                        "steps": plain.steps,
+                        "pool": size,
+                    }
+                    found.append(Setting.labelled(sampler, None, seed, **labels))
         return found
 
     def _methods(self, plain: Unmask, planners: dict[str, Any]) -> Iterator[tuple[str, Unmask]]:
@@ -82,17 +75,15 @@ class MainTable(Study):
                 yield name + suffix, sampler
                 yield f"{name}{suffix} +planner", replace(sampler, opener=planner)
         for suffix, (anneal, _) in planners.items():
-            yield (
-                f"top-1{suffix}, text first",
-                replace(plain, eos_anneal=anneal, opener=TextFirst()),
-            )
+            text_first = replace(plain, eos_anneal=anneal, opener=TextFirst())
+            yield f"top-1{suffix}, text first", text_first
         yield "random positions", replace(plain, order="random")
         yield f"temperature {TOKEN_TEMPERATURE}", replace(plain, temperature=TOKEN_TEMPERATURE)
         yield "random opening", replace(plain, opener=Random())
         yield "semi-AR", replace(plain, block_length=self.block_length)
         yield "left to right", replace(plain, order="left_to_right")
 
-    def analyse(self, start: Baseline, rows: Sequence[Outcome], results: Results) -> Findings:
+    def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
         quality = self.quality_among(rows[0].estimates)
         main = {
             (r.labels["method"], r.labels["steps"]): r.estimates[f"final/{quality}"]

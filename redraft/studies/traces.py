@@ -26,6 +26,7 @@ def mean_by_step(values: Array, revealed_at: Steps) -> Array:
 
 
 def is_end(tokens: Steps, end_ids: Collection[int]) -> Array:
+    """``[N, L]``, 1 at end tokens and else 0."""
     return np.isin(tokens, list(end_ids)).astype(float)
 
 

@@ -21,6 +21,8 @@ def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
 
 
 class Arithmetic(Task):
+    """Generated chains such as ``3 +4 *2 ?``. The reward is for the concluding digit."""
+
     columns: ClassVar = {"question": ("prompt",), "answer": ()}
     default_prompt = "{question}"
     default_sizes: ClassVar = {"train": 2000, "test": 500}

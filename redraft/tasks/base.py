@@ -73,6 +73,7 @@ class Task:
 
     @property
     def is_graded(self) -> bool:
+        """Whether answers get a reward."""
         return self.has_grader or self.reward is not None
 
     def rewards(self, examples: Sequence[Example], texts: Sequence[str]) -> list[float]:

@@ -10,6 +10,8 @@ from redraft.tasks.files.sources import generated
 
 
 class Text(Task):
+    """Prompts, drafts or both, with no reward unless the user gives one."""
+
     default_sizes: ClassVar = {"train": 256, "test": 16}
     has_grader = False
 
