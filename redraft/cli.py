@@ -1,6 +1,7 @@
 """The ``redraft`` command. It imports nothing heavy until a job starts."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -86,11 +87,16 @@ def _run(arguments: argparse.Namespace) -> None:
 
     from redraft.config import compose
 
+    # The imports make a million objects that all stay. Searching them for garbage costs a second.
+    gc.disable()
     config = compose(arguments.command, arguments.overrides, arguments.origin)
     if arguments.show:
         print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
     else:
-        import_module(f"redraft.jobs.{config['job']}").run(config)
+        job = import_module(f"redraft.jobs.{config['job']}")
+        gc.freeze()
+        gc.enable()
+        job.run(config)
 
 
 def main(command: str | None = None) -> None:

@@ -6,7 +6,7 @@ read from the class itself.
 
 import inspect
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
@@ -116,20 +116,22 @@ def _names(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
             yield from _names(value, f"{prefix}{name}.")
 
 
-def _check_names(typed: Iterable[str], composed: Config, config: Config) -> None:
+def _check_name(word: str, composed: Config, config: Config) -> None:
     """Refuse a name that nothing would read. After a +, a class is left to refuse it itself."""
-    known = set(_names(_with_defaults("", composed))) - {"job"}
-    metrics = {f"metrics.{name}": node for name, node in (config.get("metrics") or {}).items()}
-    for option, node in ({name: config[name] for name in composed} | metrics).items():
+    name = word.lstrip("+")
+    group, known = name.partition(".")[0], set(_names(composed)) - {"job"}
+    # Only this group's classes are imported, so that a typing mistake is answered soon.
+    nodes = [(group, composed.get(group)), (group, config[group])] if group in known else []
+    if group == "metrics" and isinstance(config[group], dict):
+        nodes += [(f"metrics.{key}", node) for key, node in config[group].items()]
+    for option, node in nodes:
         if isinstance(node, dict) and "_target_" in node:
             defaults = _with_defaults(option, {"_target_": node["_target_"]})
             known |= {option, *_names(defaults, f"{option}.")}
     open_ended = ("trainer.", *(f"{option}." for option in PLUGGABLE))
     classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
-    for word in typed:
-        name = word.lstrip("+")
-        if name not in known and not name.startswith(open_ended + classes * (name != word)):
-            raise no_such_option(name, known)
+    if name not in known and not name.startswith(open_ended + classes * (name != word)):
+        raise no_such_option(name, known)
 
 
 def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> Config:
@@ -162,5 +164,6 @@ def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> C
         raise RedraftError(f"Cannot read the options {' '.join(overrides)}: {cause}") from error
     if origin:
         refuse_untyped_code(origin, config, typed, CONFIGS)
-    _check_names(values, composed, config)
+    for word in values:
+        _check_name(word, composed, config)
     return _with_defaults("", config)
