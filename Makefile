@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RECENT := 'import sys; sys.exit(sys.version_info < (3, 11))'
 
 .PHONY: run test lint bench
 
@@ -19,6 +20,8 @@ bench: .venv/.ready
 	$(BIN)/python -m benchmarks
 
 .venv/.ready: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(BIN)/python -c $(RECENT) 2>/dev/null || $(PYTHON) -c $(RECENT) || { \
+	  echo "Redraft needs Python 3.11 or later. Name one, as in: make run PYTHON=python3.12"; exit 1; }
+	$(BIN)/python -c $(RECENT) 2>/dev/null || $(PYTHON) -m venv --clear .venv
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@

@@ -10,6 +10,8 @@ from torch import Tensor
 from redraft.errors import RedraftError
 from redraft.storage import atomically
 
+_DIVERGED = "Training diverged: its loss or its weights are NaN. Lower the learning rate."
+
 
 class ExportBest(ModelCheckpoint):
     """Keeps the checkpoint with the best ``monitor`` beside ``folder``, and exports it there.
@@ -37,6 +39,13 @@ class ExportBest(ModelCheckpoint):
         trainer.should_stop |= trainer.global_step == trainer.max_steps
         super().on_train_batch_end(trainer, *arguments, **named)
 
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Weights can be finite, and still so large that every output overflows.
+        losses = (trainer.callback_metrics.get(name) for name in ("val/bce", "val/elbo"))
+        if not all(loss is None or loss.isfinite() for loss in losses):
+            raise RedraftError(_DIVERGED)
+        super().on_validation_end(trainer, pl_module)
+
     def check_monitor_top_k(self, trainer: Trainer, current: Tensor | None = None) -> bool:
         better = super().check_monitor_top_k(trainer, current)
         tied = current is not None and bool(current == self.best_model_score)
@@ -58,9 +67,7 @@ class ExportBest(ModelCheckpoint):
                 weights, score = saved["state_dict"], float(self.best_model_score)
             best.load_state_dict(weights)
             if not all(weight.isfinite().all() for weight in weights.values()):
-                raise RedraftError(
-                    "Training diverged: its weights are NaN. Lower the learning rate."
-                )
+                raise RedraftError(_DIVERGED)
             with atomically(self.folder) as temporary:
                 best.export(temporary, score)
         trainer.strategy.barrier()

@@ -47,9 +47,10 @@ class PlannerModule(LightningModule):
     @classmethod
     def for_data(cls, data: RolloutsDataModule) -> Self:
         """A new network that fits these rollouts, by their recipe and seed."""
-        entries, _, backbone, sampler = data.rollouts
+        entries, _, backbone, sampler, problems = data.rollouts
         forwards = sum(entry.forwards for entry in entries)
         notes = {"sampler": sampler, "prompts": len(entries), "forwards": forwards}
+        notes["problems"] = problems
         sizes = entries[0].hidden().shape[-1], entries[0].length
         return cls(
             asdict(replace(data.recipe, path=None)), *sizes, list(backbone), notes, data.seed

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from redraft import __version__
-from redraft.errors import RedraftError
+from redraft.errors import RedraftError, printable
 
 _COMMANDS = {
     "train": "train a planner, or with experiment=backbone a small backbone",
@@ -76,7 +76,7 @@ def _silence_libraries() -> None:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
         warnings.filterwarnings("once", module="redraft", category=UserWarning)
-        warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+        warnings.formatwarning = lambda message, *_, **__: printable(f"warning: {message}\n")
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -91,7 +91,7 @@ def _run(arguments: argparse.Namespace) -> None:
     gc.disable()
     config = compose(arguments.command, arguments.overrides, arguments.origin)
     if arguments.show:
-        print(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), end="")
+        print(yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True), end="")
     else:
         job = import_module(f"redraft.jobs.{config['job']}")
         gc.freeze()
@@ -113,7 +113,7 @@ def main(command: str | None = None) -> None:
     try:
         _run(arguments)
     except (RedraftError, OSError) as error:
-        sys.exit(f"error: {error}")
+        sys.exit(printable(f"error: {error}"))
     except (KeyboardInterrupt, SystemExit) as stop:
         # Lightning answers Ctrl-C with an exit of its own.
         if not any(isinstance(cause, KeyboardInterrupt) for cause in (stop, stop.__context__)):

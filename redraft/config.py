@@ -26,9 +26,21 @@ from redraft.settings import INTERNAL
 
 Config = dict[str, Any]
 
+
+class Composed(Config):
+    """A job's options. ``typed`` holds the groups and options that the user gave, as given."""
+
+    typed: Config
+
+
 CONFIGS = Path(__file__).with_name("configs")
 # Values that are a user's own text, in which commas, braces and dollars mean nothing.
-_TEXT_OPTION = re.compile(r"[\w.]*(?:path|_dir|_file|\.prompt|\.prefill|\.model|\.url|\.name)")
+_TEXT_OPTION = re.compile(
+    r"[\w.]*(?:path|_dir|_file|\.(?:model|url|name|base|revision|columns\.[^.]+))"
+)
+# The same, and quotes around them are part of the text too.
+_WORDING = re.compile(r"[\w.]*\.(?:prompt|prefill|system)")
+_JOBS = {"train": ("planner", "backbone"), "evaluate": ("evaluate",), "study": ("study",)}
 
 
 def _groups(job: str, choices: Mapping[str, str]) -> Config:
@@ -40,14 +52,24 @@ def _groups(job: str, choices: Mapping[str, str]) -> Config:
             raise RedraftError(
                 f"There is no {group} '{choice}'. Choose from: {', '.join(known)}.{hint}"
             )
+    defaults = cast(Any, OmegaConf.load(CONFIGS / f"{job}.yaml")).defaults
+    for group in choices.keys() - {name for d in defaults if not isinstance(d, str) for name in d}:
+        raise RedraftError(f"{group}={choices[group]} has no effect on `redraft {job}`.")
     with hydra.initialize_config_dir(str(CONFIGS.resolve()), version_base="1.3"):
         composed = hydra.compose(job, [f"{group}={choice}" for group, choice in choices.items()])
-    return cast(Config, OmegaConf.to_container(composed))
+    config = cast(Config, OmegaConf.to_container(composed))
+    if config["job"] not in _JOBS[job]:
+        raise RedraftError(f"experiment={choices['experiment']} is for `redraft train`.")
+    if not config.pop("corrects", True) and job == "evaluate" and "correction" not in choices:
+        config["correction"] = {}
+    return config
 
 
 def _parse(name: str, text: str, config: Config) -> Any:
     if text in ("null", "None"):  # A W&B sweep writes null as Python's None.
         return None
+    if _WORDING.fullmatch(name):
+        return text
     if _TEXT_OPTION.fullmatch(name):
         return re.sub(r"""(?s)^(['"])(.*)\1$""", r"\2", text)
     override = OverridesParser.create().parse_override(f"value={text}")
@@ -128,13 +150,13 @@ def _check_name(word: str, composed: Config, config: Config) -> None:
         if isinstance(node, dict) and "_target_" in node:
             defaults = _with_defaults(option, {"_target_": node["_target_"]})
             known |= {option, *_names(defaults, f"{option}.")}
-    open_ended = ("trainer.", *(f"{option}." for option in PLUGGABLE))
+    open_ended = ("trainer.", "task.columns.", *(f"{option}." for option in PLUGGABLE))
     classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
     if name not in known and not name.startswith(open_ended + classes * (name != word)):
         raise no_such_option(name, known)
 
 
-def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> Config:
+def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> Composed:
     """The options of ``job`` as plain dictionaries. ``origin`` is a run to take them from."""
     choices, values = {}, {}
     for override in overrides:
@@ -159,11 +181,13 @@ def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> C
         for name in sorted(values, key=lambda name: name.count(".")):
             typed[name.lstrip("+")] = value = _parse(name.lstrip("+"), values[name], config)
             _assign(config, name.lstrip("+"), value)
-    except (HydraException, OmegaConfBaseException) as error:
-        cause = str(error).splitlines()[0]
-        raise RedraftError(f"Cannot read the options {' '.join(overrides)}: {cause}") from error
+    except (HydraException, OmegaConfBaseException, RecursionError, ValueError) as error:
+        given, cause = " ".join(overrides), str(error).partition("\n")[0]
+        raise RedraftError(f"Cannot read the options {given:.200}: {cause:.200}") from error
     if origin:
         refuse_untyped_code(origin, config, typed, CONFIGS)
     for word in values:
         _check_name(word, composed, config)
-    return _with_defaults("", config)
+    complete = Composed(_with_defaults("", config))
+    complete.typed = choices | typed
+    return complete

@@ -1,11 +1,20 @@
 """The one exception that the command line prints without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """With control characters spelled out, so that a user's text cannot drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", lambda match: ascii(match[0])[1:-1], text)
 
 
 class RedraftError(Exception):
     """A problem that the user can fix. The message names the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 def no_such_option(name: str, known: Iterable[str]) -> RedraftError:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import torch
 
 from redraft.backbones import Backbone, load_backbone
+from redraft.backbones.checkpoint import BUNDLED
 from redraft.decoding.correct import Careful, Corrector
 from redraft.decoding.protection import protected
 from redraft.decoding.sampler import Sampler
@@ -17,7 +18,8 @@ from redraft.decoding.unmask import Unmask
 from redraft.decoding.windows import Passage, window_batches
 from redraft.planning.planner import Planner
 from redraft.records import Record
-from redraft.tasks.example import Example, examples_of
+from redraft.settings import checked
+from redraft.tasks.example import Example, Prompts, examples_of
 
 
 @dataclass(frozen=True)
@@ -43,30 +45,39 @@ class Pipeline:
     @classmethod
     def from_pretrained(
         cls,
-        path: str | Path = "mini",
+        path: str | Path = BUNDLED,
         *,
         planner: Planner | str | Path | None = None,
         device: str | torch.device = "cpu",
         dtype: str = "auto",
         **settings: Any,
     ) -> Self:
-        """Load a backbone, and a planner if one is given. ``settings`` are the other fields."""
+        """Load a backbone, and a planner if one is given.
+
+        ``settings`` are the other fields, and the backbone's ``revision``, ``base`` and ``chat``.
+        """
+        loading = {n: settings.pop(n) for n in ("revision", "base", "chat") if n in settings}
         if planner is not None:
             opener = planner if isinstance(planner, Planner) else Planner.load(planner)
             settings["sampler"] = replace(settings.get("sampler", Unmask()), opener=opener)
-        return cls(load_backbone(path, device, dtype), **settings)
+        return cls(load_backbone(path, device, dtype, **loading), **settings)
 
     @property
     def sequences_at_once(self) -> int:
         """``batch_size``, or the backbone's default."""
         return self.batch_size or self.backbone.checkpoint.batch_size
 
-    def generate(self, prompts: str | Sequence[str] = "", **sampler_settings: Any) -> list[Record]:
-        """One record a prompt; an empty prompt gives an unconditional sample.
+    def generate(
+        self, prompts: Prompts = "", seed: int | None = None, **sampler_settings: Any
+    ) -> list[Record]:
+        """One record for each prompt or chat; an empty prompt gives an unconditional sample.
 
-        Keywords, such as ``steps=32``, override the sampler's settings for this call.
+        The same ``seed``, by default the pipeline's, gives the same texts. Keywords, such as
+        ``steps=32``, override the sampler's settings for this call.
         """
-        pipeline = replace(self, sampler=replace(self.sampler, **sampler_settings))
+        with checked("sampler"):
+            sampler = replace(self.sampler, **sampler_settings)
+        pipeline = replace(self, sampler=sampler, seed=self.seed if seed is None else seed)
         return pipeline.run(examples_of(prompts, are_drafts=False))
 
     def correct(self, texts: str | Sequence[str], **corrector_settings: Any) -> list[Record]:
@@ -74,17 +85,23 @@ class Pipeline:
 
         Keywords, such as ``k=4``, override the corrector's settings for this call.
         """
-        corrector = replace(self.corrector or Careful(), **corrector_settings)
+        with checked("correction"):
+            corrector = replace(self.corrector or Careful(), **corrector_settings)
         return replace(self, corrector=corrector).run(examples_of(texts, are_drafts=True))
 
     def run(self, examples: Sequence[Example]) -> list[Record]:
         """The records of any number of examples, in their order."""
         order = sorted(range(len(examples)), key=lambda index: -examples[index].size)
         records: dict[int, Record] = {}
+        decode = self.suited_to(examples).decode
         for first in range(0, len(order), self.sequences_at_once):
             batch = order[first : first + self.sequences_at_once]
-            records.update(zip(batch, self.decode([examples[i] for i in batch]), strict=True))
+            records.update(zip(batch, decode([examples[i] for i in batch]), strict=True))
         return [records[index] for index in range(len(examples))]
+
+    def suited_to(self, examples: Sequence[Example]) -> Self:
+        """With the sampler's defaults for these examples, so that all their batches share them."""
+        return replace(self, sampler=self.sampler.suited_to(examples))
 
     def decode(self, batch: Sequence[Example]) -> list[Record]:
         """Denoise the examples of one batch that have no draft, then correct them all."""
@@ -99,7 +116,7 @@ class Pipeline:
         backbone, codec = self.backbone, self.backbone.codec
         generated = []
         if prompts := [example for example in batch if example.draft is None]:
-            sampler = self.sampler.resolved(backbone)
+            sampler = self.sampler.suited_to(prompts).resolved(backbone)
             (state,) = deque(sampler.run(backbone, sampler.start(backbone, prompts, self.seed)), 1)
             results = (state.tokens.tolist(), state.forwards.tolist(), state.revealed_at.tolist())
             generated = [

@@ -5,6 +5,8 @@ from typing import Any
 
 from redraft.hashing import digest
 
+# Turns with a ``role`` and their ``content``, as chat templates take them.
+Chat = list[dict[str, str]]
 _ALWAYS_WRITTEN = ("draft_tokens", "tokens")
 
 
@@ -17,6 +19,7 @@ class Record:
         draft_tokens, tokens: the whole generation window. None if no stage needed a backbone.
         forwards: the forward passes that denoising and correction spent on it.
         revealed_at: for each position, the denoising step that gave it its token.
+        messages: the chat, of which ``prompt`` is then a transcript.
         setting: in a study, the name of the setting.
         arms: in a planner's test, the reward of each way to open.
     """
@@ -32,6 +35,7 @@ class Record:
     forwards: int = 0
     revealed_at: list[int] | None = None
     prefill: str | None = None
+    messages: Chat | None = None
     setting: str | None = None
     arms: dict[str, float] | None = None
 

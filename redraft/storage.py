@@ -51,7 +51,7 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except FileNotFoundError as error:
         raise RedraftError(f"{path} does not exist.") from error
-    except ValueError as error:
+    except (RecursionError, ValueError) as error:
         raise RedraftError(f"{path} is damaged, or was not written by Redraft.") from error
 
 

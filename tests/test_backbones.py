@@ -10,9 +10,8 @@ from transformers import AutoConfig, AutoModelForMaskedLM, LlamaForCausalLM, Qwe
 
 from redraft import RedraftError, load_backbone
 from redraft.backbones import dream, llada
-from redraft.backbones.bidirectional import require
 from redraft.backbones.dit import Dit, DitConfig
-from redraft.backbones.pretrained import detach_head
+from redraft.backbones.pretrained import detach_head, require
 
 FAMILIES = ["gidd", "llada", "dream"]
 

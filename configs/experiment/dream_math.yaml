@@ -4,3 +4,5 @@ defaults:
   - override /backbone: dream
   - override /task: math
   - override /sampler: paper
+
+corrects: false # in `evaluate`, unless you choose a correction

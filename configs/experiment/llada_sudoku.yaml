@@ -4,3 +4,5 @@ defaults:
   - override /backbone: llada
   - override /task: sudoku
   - override /sampler: paper
+
+corrects: false # in `evaluate`, unless you choose a correction

@@ -1,5 +1,5 @@
 kind: wandb
-project: redraft
+project: null # WANDB_PROJECT, or else redraft
 entity: null
 name: null
 samples: 0 # how many of your texts to upload as a table

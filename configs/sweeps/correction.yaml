@@ -1,9 +1,9 @@
 # wandb sweep configs/sweeps/correction.yaml
-# task.seed=1 tunes on other problems than the default evaluation reports.
+# It tunes on validation rows. Report the winner with task.split=test.
 program: evaluate.py
 method: grid
 metric: {name: final/accuracy, goal: maximize}
-command: ["${env}", "${interpreter}", "${program}", task.seed=1, "${args_no_hyphens}"]
+command: ["${env}", "${interpreter}", "${program}", task.split=validation, "${args_no_hyphens}"]
 parameters:
   correction.selector: {values: [confidence, nll]}
   correction.k: {values: [1, 2, 4]}

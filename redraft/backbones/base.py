@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from redraft.backbones.checkpoint import Checkpoint
+from redraft.backbones.checkpoint import BUNDLED, Checkpoint
 from redraft.backbones.codec import Codec
 from redraft.backbones.key_values import KeyValues
 from redraft.diffusion.noise import Noise
@@ -74,6 +74,10 @@ class Backbone(ABC):
             self._unwritable[protected] = banned.nonzero()[:, 0].to(self.device)
         return self._unwritable[protected]
 
+    def layer(self, stored_name: str) -> nn.Module:
+        """The layer that has this name in the checkpoint's files."""
+        return self.network.get_submodule(stored_name)
+
     @property
     def wrapping(self) -> tuple[list[int], list[int]]:
         """The ids that go before and after every input."""
@@ -118,9 +122,9 @@ class Backbone(ABC):
 
 
 def load_backbone(
-    path: str | Path = "mini", device: str | torch.device = "cpu", dtype: Any = "auto"
+    path: str | Path = BUNDLED, device: str | torch.device = "cpu", dtype: Any = "auto", **more: Any
 ) -> Backbone:
-    """Load GIDD, LLaDA, Dream or a masked LM. ``Checkpoint`` explains ``path`` and ``dtype``.
+    """Load GIDD, LLaDA, Dream or a masked LM. ``Checkpoint`` explains the options.
 
     Example:
         >>> backbone = load_backbone("mini")
@@ -128,7 +132,7 @@ def load_backbone(
         torch.Size([1, 4, 64])
     """
     with checked("backbone"):
-        checkpoint = Checkpoint(path=str(path), dtype=dtype)
+        checkpoint = Checkpoint(path=str(path), dtype=dtype, **more)
     return checkpoint.load(device)
 
 

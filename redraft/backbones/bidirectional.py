@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from redraft.backbones.base import Backbone, Defaults, select
 from redraft.backbones.codec import Codec
@@ -13,14 +13,14 @@ from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 
 
-def require(folder: Path, config: dict[str, Any], supported: dict[str, Any]) -> None:
-    """Refuse a config that describes another network than the one we would build."""
-    for name, value in supported.items():
-        if (config.get(name, value) or None) != (value or None):
-            raise RedraftError(
-                f"{folder / 'config.json'}: {name}={config[name]!r} is not supported, only "
-                f"{value!r}."
-            )
+def rope_of(config: dict[str, Any]) -> dict[str, Any]:
+    """The RoPE of a config, whether transformers 4 or 5 saved it."""
+    rope = {**(config.get("rope_scaling") or {}), **(config.get("rope_parameters") or {})}
+    kind = rope.get("rope_type") or rope.pop("type", "default")
+    # The other kinds depend on the longest text in the batch.
+    if kind not in ("default", "linear", "llama3", "yarn"):
+        raise RedraftError(f"config.json: RoPE scaling of the type '{kind}' is not supported.")
+    return rope | {"rope_type": kind, "rope_theta": rope.get("rope_theta") or config["rope_theta"]}
 
 
 class Bidirectional(Backbone):
@@ -39,6 +39,11 @@ class Bidirectional(Backbone):
             max_length=model.config.max_position_embeddings,
             defaults=Defaults(length=256, steps=128),
             folder=folder,
+        )
+
+    def layer(self, stored_name: str) -> nn.Module:
+        return nn.ModuleDict({"model": self.network, "lm_head": self.head}).get_submodule(
+            stored_name
         )
 
     def hidden(

@@ -9,18 +9,29 @@ from typing import TYPE_CHECKING, Any, Literal
 import torch
 from safetensors import SafetensorError
 
-from redraft.backbones import hub
+from redraft.backbones import hub, lora
+from redraft.backbones.chat_template import stored_template
 from redraft.backbones.cpu import pack_linear_layers
+from redraft.backbones.pretrained import fitting
 from redraft.errors import RedraftError
+from redraft.hashing import digest
 from redraft.settings import settings
 
 if TYPE_CHECKING:
     from redraft.backbones.base import Backbone
 
-# The module that loads each ``model_type``. Any other is tried as a masked LM.
+# The module that loads each ``model_type``. Any other must be a masked LM.
 FAMILIES = {"dit": "gidd", "llada": "llada", "Dream": "dream"}
+BUNDLED = "bundled:mini"
 # A model of fewer bytes runs too fast to fill the processor with a small batch.
 MINIATURE_BYTES = 16 << 20
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, TypeError, ValueError) as error:
+        raise RedraftError(f"backbone.path: cannot read {path}: {error}") from error
 
 
 @settings
@@ -28,37 +39,73 @@ class Checkpoint:
     """The options of the ``backbone`` group.
 
     Attributes:
-        path: a folder, a Hub id, or ``mini`` for the bundled model.
+        path: a folder or a Hub id, of a model or of a LoRA adapter. ``mini`` is the bundled
+            model, unless there is such a folder.
+        revision: a branch, tag or commit of the Hub id.
+        base: the model under an adapter, in place of the one that it names.
+        chat: whether prompts go through the chat template. None is yes, if it has a usable one.
         dtype: ``auto`` is float32, except for LLaDA and Dream on a GPU, which keep the
             precision of their files.
     """
 
-    path: str = "mini"
+    path: str = BUNDLED
+    revision: str | None = None
+    base: str | None = None
+    chat: bool | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
 
     @cached_property
+    def source(self) -> Path:
+        """Where the files of ``path`` are, once any download is done."""
+        name = self.path.removeprefix("bundled:")
+        is_bundled = name == "mini" and not any(Path(self.path).glob("*config.json"))
+        return hub.locate(Path(__file__).with_name(name) if is_bundled else name, self.revision)
+
+    @cached_property
+    def adapter(self) -> dict[str, Any] | None:
+        """The config of the LoRA in ``source``, if that holds one."""
+        if (path := self.source / lora.CONFIG).exists():
+            return _read_config(path)
+        if self.base is not None:
+            raise RedraftError(f"backbone.base is for a LoRA adapter, and {self.path} holds none.")
+        return None
+
+    @cached_property
     def folder(self) -> Path:
-        """Where its files are, once any download is done."""
-        return Path(__file__).with_name("mini") if self.path == "mini" else hub.locate(self.path)
+        """Where the files of the model are: under an adapter, those of its base."""
+        if self.adapter is None:
+            return self.source
+        named = str(self.adapter.get("base_model_name_or_path"))
+        revision = None if self.base else self.adapter.get("revision")
+        try:
+            return Checkpoint(path=self.base or named, revision=revision).source
+        except RedraftError as error:
+            raise RedraftError(
+                f"{self.path} is a LoRA adapter. Give its base model as backbone.base. {error}"
+            ) from error
 
     @cached_property
     def config(self) -> dict[str, Any]:
         """``config.json``."""
-        path = self.folder / "config.json"
-        try:
-            return json.loads(path.read_bytes())
-        except (OSError, ValueError) as error:
-            raise RedraftError(f"backbone.path: cannot read {path}: {error}") from error
+        return _read_config(self.folder / "config.json")
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of its files."""
-        return hub.fingerprint(self.folder)
+        """A hash of its files, and of any choice about their chat template."""
+        files = hub.fingerprint(self.folder)
+        if self.adapter is None and self.chat is None:
+            return files
+        return digest(files, self.adapter and hub.fingerprint(self.source), self.chat)
 
     @property
     def family(self) -> str:
         """The module in this package that loads it."""
         return FAMILIES.get(self.config.get("model_type", ""), "masked_lm")
+
+    @property
+    def only_masks(self) -> bool:
+        """Whether it never saw a wrong token in training."""
+        return self.family != "masked_lm" and not self.config.get("p_uniform")
 
     @cached_property
     def batch_size(self) -> int:
@@ -73,6 +120,11 @@ class Checkpoint:
         keeps_its_own = device_type != "cpu" and self.family in ("llada", "dream")
         return "checkpoint" if keeps_its_own else "float32"
 
+    def dtype_name(self, device_type: str) -> str:
+        """``precision``, with the dtype that its config names in place of ``checkpoint``."""
+        stored = self.config.get("dtype") or self.config.get("torch_dtype") or "the files' dtype"
+        return self.precision(device_type).replace("checkpoint", stored)
+
     def on(self, device_type: str) -> dict[str, Any]:
         """What decides its outputs on such a device, for ``identify``."""
         code = [__name__, f"{__package__}.{self.family}"]
@@ -80,17 +132,29 @@ class Checkpoint:
 
     def load(self, device: str | torch.device = "cpu") -> "Backbone":
         """The frozen model. A weight that is missing, extra or misshapen is an error."""
-        dtype = getattr(torch, self.precision(torch.device(device).type), None)
+        advice = "Each rank holds a whole copy. Try backbone.dtype=bfloat16, or a larger device."
+        with fitting(self.path, advice):
+            backbone = self._read(getattr(torch, self.precision(torch.device(device).type), None))
+            layers = torch.nn.ModuleList([backbone.network, backbone.head]).to(device)
+            # A model whose head would not come off may read its layers' weights directly.
+            if not isinstance(backbone.head, torch.nn.Identity):
+                pack_linear_layers(layers)
+        if self.chat and not backbone.codec.tokenizer.chat_template:
+            raise RedraftError(f"backbone.chat is true, and {self.path} has no chat template.")
+        backbone.codec.chats = backbone.codec.chats if self.chat is None else self.chat
+        backbone.checkpoint = self
+        return backbone
+
+    def _read(self, dtype: torch.dtype | None) -> "Backbone":
         family = import_module(f"{__package__}.{self.family}")
         try:
             backbone = family.load(self.folder, self.config, dtype)
+            if self.adapter is not None:
+                lora.merge(self.source, self.adapter, backbone.layer)
+                if template := stored_template(self.source):
+                    backbone.codec.tokenizer.chat_template, backbone.codec.chats = template, True
         except KeyError as error:
-            raise RedraftError(f"{self.folder / 'config.json'} lacks the field {error}.") from error
+            raise RedraftError(f"The config of {self.path} lacks the field {error}.") from error
         except (OSError, ValueError, SafetensorError) as error:
-            raise RedraftError(f"Cannot load the backbone in {self.folder}: {error}") from error
-        layers = torch.nn.ModuleList([backbone.network, backbone.head]).to(device)
-        # A model whose head would not come off may read its layers' weights directly.
-        if not isinstance(backbone.head, torch.nn.Identity):
-            pack_linear_layers(layers)
-        backbone.checkpoint = self
+            raise RedraftError(f"Cannot load the backbone in {self.source}: {error}") from error
         return backbone

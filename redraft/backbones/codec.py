@@ -9,8 +9,11 @@ from typing import Any
 
 from tokenizers import Encoding, Tokenizer
 
-_PLACEHOLDER = "\ue000"
-_BROKEN_CHARACTER = "\ufffd"
+from redraft.backbones.chat_template import chat_ids
+from redraft.errors import RedraftError
+from redraft.records import Chat
+
+BROKEN_CHARACTER = "\ufffd"
 
 
 class Codec:
@@ -27,6 +30,7 @@ class Codec:
     ) -> None:
         """``start_id`` goes before a plain prompt, and ``empty_prompt`` stands in for none."""
         self.tokenizer = tokenizer
+        self.chats = bool(tokenizer.chat_template)
         self.mask_id = mask_id
         self.start_id = start_id
         self.empty_prompt = [id_ for id_ in empty_prompt if id_ is not None]
@@ -76,47 +80,30 @@ class Codec:
         """The text of a generation window."""
         return self.decode(window[self.content(window)])
 
-    def prompt(self, text: str, prefill: str = "") -> list[int]:
-        """The ids before the window: ``text`` as a user's turn, then the start of the reply."""
-        if not text:
+    def prompt(self, prompt: str | Chat, prefill: str = "") -> list[int]:
+        """The ids before the window: a chat, or text as a user's turn, then the reply's start."""
+        if not prompt:
             return self.empty_prompt + self.encode(prefill)
-        if self._chat_frame is None:
-            return ([] if self.start_id is None else [self.start_id]) + self.encode(text + prefill)
-        head, tail = self._chat_frame
-        middle = self._render(text).removeprefix(head).removesuffix(tail)
-        return self._markup(head) + self.encode(middle) + self._markup(tail + prefill)
-
-    def _markup(self, text: str) -> list[int]:
-        return self.tokenizer(text, add_special_tokens=False)["input_ids"]
-
-    def _render(self, text: str) -> str:
-        turn = [{"role": "user", "content": text}]
-        return self.tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True)
-
-    @cached_property
-    def _chat_frame(self) -> tuple[str, str] | None:
-        """The template up to its last special token before the turn, and from its first after.
-
-        Tokenizers split at special tokens first, so cutting there changes no id.
-        """
-        if not self.tokenizer.chat_template:
-            return None
-        before, after = self._render(_PLACEHOLDER).split(_PLACEHOLDER)
-        markers = [token.content for token in self.tokenizer.added_tokens_decoder.values()]
-        closers = [after.find(marker) for marker in markers if marker in after]
-        if not closers:  # LLaDA-Base carries a template whose tokens its vocabulary lacks.
-            return None
-        openers = [before.rfind(marker) + len(marker) for marker in markers if marker in before]
-        return before[: max(openers, default=0)], after[min(closers) :]
+        if self.chats:
+            chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+            return chat_ids(self.tokenizer, chat, prefill, self.encode)
+        if not isinstance(prompt, str):
+            raise RedraftError("A chat of several turns needs a backbone with a chat template.")
+        return ([] if self.start_id is None else [self.start_id]) + self.encode(prompt + prefill)
 
     @cached_property
     def pieces(self) -> list[str]:
         """The text of each id by itself."""
         return self._plain.decode_batch([[i] for i in range(self._plain.get_vocab_size())])
 
+    @cached_property
+    def fragment_ids(self) -> frozenset[int]:
+        """The ids that hold only some of a character's bytes."""
+        return frozenset(i for i, piece in enumerate(self.pieces) if BROKEN_CHARACTER in piece)
+
     def writable_ids(self, protected: re.Pattern[str]) -> list[int]:
         """The ids of whole characters that are neither special nor ``protected`` text."""
-        whole = (i for i, piece in enumerate(self.pieces) if _BROKEN_CHARACTER not in piece)
+        whole = (i for i in range(len(self.pieces)) if i not in self.fragment_ids)
         return [
             i for i in whole if i not in self.special_ids and not protected.search(self.pieces[i])
         ]

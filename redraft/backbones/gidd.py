@@ -14,7 +14,7 @@ from transformers import PreTrainedTokenizerFast
 from redraft.backbones.base import Backbone, Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.dit import Dit, DitConfig
-from redraft.backbones.pretrained import check_keys
+from redraft.backbones.pretrained import check_keys, reading_tokenizer
 from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 from redraft.storage import to_json, write_bytes
@@ -85,7 +85,8 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gid
     )
     network.load_state_dict(weights, assign=True)
     network.to(dtype or torch.float32)
-    tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text("utf-8"))
+    with reading_tokenizer(folder):
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     codec = gidd_codec(tokenizer, config.get("redraft_anchored", False))
     if len(codec.tokenizer) > shape.vocab_size:
         raise RedraftError(f"{folder}: the tokenizer has more ids than the model's vocab_size.")

@@ -25,10 +25,14 @@ class _LateBar(tqdm):
 
 
 @cache
-def _download(name: str) -> Path:
+def _download(name: str, revision: str | None) -> Path:
     try:
         folder = snapshot_download(
-            name, allow_patterns=_SAFE_FILES, ignore_patterns=_EXPORTS, tqdm_class=_LateBar
+            name,
+            revision=revision,
+            allow_patterns=_SAFE_FILES,
+            ignore_patterns=_EXPORTS,
+            tqdm_class=_LateBar,
         )
         return Path(str(folder))
     except Exception as error:  # The Hub client raises HTTP, OS and validation errors alike.
@@ -38,16 +42,18 @@ def _download(name: str) -> Path:
         ) from error
 
 
-def locate(name: str | Path) -> Path:
+def locate(name: str | Path, revision: str | None = None) -> Path:
     """The folder of a model, which is downloaded first if ``name`` is a Hub id."""
     path = Path(name).expanduser()
     if path.is_dir():
+        if revision is not None:
+            raise RedraftError(f"backbone.revision is for a Hub id, and {path} is a folder.")
         return path
     if path.is_file():
         raise RedraftError(f"{path} is a file; give the folder that holds the model.")
     if path.is_absolute() or str(name).startswith("."):
         raise RedraftError(f"The model folder {path} does not exist.")
-    return _download(str(name))
+    return _download(str(name), revision)
 
 
 def fingerprint(folder: Path, subfolders: bool = False) -> str:
@@ -68,7 +74,6 @@ def fingerprint(folder: Path, subfolders: bool = False) -> str:
     return total.hexdigest()
 
 
-def revision(name: str | Path) -> str:
+def revision(folder: Path) -> str:
     """The Hub commit of a model, or the fingerprint of a local folder."""
-    folder = locate(name)
     return folder.name if folder.parent.name == "snapshots" else fingerprint(folder)

@@ -1,14 +1,16 @@
 """LLaDA, loaded into transformers' Llama."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from redraft.backbones.bidirectional import Bidirectional, require
+from redraft.backbones.bidirectional import Bidirectional, rope_of
 from redraft.backbones.codec import Codec
-from redraft.backbones.pretrained import load_strictly
+from redraft.backbones.pretrained import end_ids, load_strictly, load_tokenizer, require
 
 # With any other value, LLaDA's network is not a Llama.
 SUPPORTED = {
@@ -25,6 +27,7 @@ SUPPORTED = {
     "layer_norm_type": "rms",
     "layer_norm_with_affine": True,
     "multi_query_attention": None,
+    "num_experts": None,
     "rope": True,
     "scale_logits": False,
     "weight_tying": False,
@@ -52,6 +55,19 @@ KEY_MAPPING = {
 }
 
 
+_HEADER = "<|start_header_id|>"
+
+
+class Llada(Bidirectional):
+    """A Llama whose files name the layers otherwise."""
+
+    def layer(self, stored_name: str) -> nn.Module:
+        name = f"{stored_name}."
+        for theirs, ours in KEY_MAPPING.items():
+            name = re.sub(theirs, ours, name)
+        return super().layer(name.rstrip("."))
+
+
 def llama_config(config: dict[str, Any]) -> LlamaConfig:
     """The Llama that a LLaDA ``config.json`` describes."""
     fields = {
@@ -63,7 +79,7 @@ def llama_config(config: dict[str, Any]) -> LlamaConfig:
         "num_key_value_heads": config["n_kv_heads"],
         "max_position_embeddings": config["max_sequence_length"],
         "rms_norm_eps": config["rms_norm_eps"],
-        "rope_parameters": {"rope_type": "default", "rope_theta": config["rope_theta"]},
+        "rope_parameters": rope_of(config),
         "tie_word_embeddings": False,
         "use_cache": False,
         "is_causal": False,
@@ -71,9 +87,10 @@ def llama_config(config: dict[str, Any]) -> LlamaConfig:
     return LlamaConfig(**fields)
 
 
-def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Bidirectional:
+def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Llada:
     """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
-    require(folder, config, SUPPORTED)
+    require(folder / "config.json", config, SUPPORTED)
+    tokenizer = load_tokenizer(PreTrainedTokenizerFast, folder)
     model = load_strictly(
         LlamaForCausalLM,
         folder,
@@ -81,11 +98,14 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Bid
         key_mapping=KEY_MAPPING,
         dtype=dtype or "auto",
     )
-    tokenizer = PreTrainedTokenizerFast.from_pretrained(folder)
     codec = Codec(
         tokenizer,
         mask_id=config["mask_token_id"],
-        end_ids=[config["eos_token_id"], tokenizer.get_added_vocab().get("<|eot_id|>")],
+        end_ids=[*end_ids(folder, config), tokenizer.get_added_vocab().get("<|eot_id|>")],
         empty_prompt=[tokenizer.bos_token_id],
     )
-    return Bidirectional.of(model, codec, folder)
+    # LLaDA-Base was released with Instruct's template, and without that template's tokens.
+    # Fine-tuning saves the one that it really used in a file of its own.
+    unknown = _HEADER in str(tokenizer.chat_template) and _HEADER not in tokenizer.get_added_vocab()
+    codec.chats &= not unknown or (folder / "chat_template.jinja").exists()
+    return Llada.of(model, codec, folder)

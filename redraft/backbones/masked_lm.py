@@ -6,10 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoTokenizer
+from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from redraft.backbones.base import Backbone, Defaults, select
 from redraft.backbones.codec import Codec
-from redraft.backbones.pretrained import detach_head, load_strictly
+from redraft.backbones.pretrained import detach_head, load_strictly, load_tokenizer
 from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 
@@ -47,12 +48,18 @@ def _first_position(model: Any) -> int:
 
 
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> MaskedLM:
-    # Poolers and next-sentence heads are the extra weights of many such checkpoints.
     """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
+    if config.get("model_type") not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or "auto_map" in config:
+        raise RedraftError(
+            f"{folder} has the model_type '{config.get('model_type')}'"
+            f"{', with code of its own' * ('auto_map' in config)}. Redraft loads GIDD, LLaDA, "
+            "Dream, and the masked LMs that transformers knows."
+        )
+    tokenizer = load_tokenizer(AutoTokenizer, folder)
+    # Poolers and next-sentence heads are the extra weights of many such checkpoints.
     model = load_strictly(
         AutoModelForMaskedLM, folder, allow_extra=True, dtype=dtype or torch.float32
     )
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
     mask_id, end_ids = tokenizer.mask_token_id, [tokenizer.sep_token_id, tokenizer.eos_token_id]
     if mask_id is None:
         raise RedraftError(f"The tokenizer in {folder} has no mask token.")

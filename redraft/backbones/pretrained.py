@@ -1,6 +1,7 @@
-"""Load a transformers model so that no weight is ever left random."""
+"""Load with transformers so that no weight is left random, and no tokenizer empty."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,56 @@ from safetensors import SafetensorError
 from torch import nn
 
 from redraft.errors import RedraftError
+from redraft.storage import read_json
+
+
+@contextmanager
+def fitting(name: object, advice: str) -> Iterator[None]:
+    """Report that a model's weights do not fit, which no smaller batch would cure."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate" in str(error):
+            raise RedraftError(f"The weights of {name} do not fit in memory. {advice}") from error
+        raise
+
+
+def require(path: Path, config: dict[str, Any], supported: dict[str, Any]) -> None:
+    """Refuse a config that describes another network than the one we would build."""
+    for name, value in supported.items():
+        if (config.get(name, value) or None) != (value or None):
+            raise RedraftError(f"{path}: {name}={config[name]!r} is not supported, only {value!r}.")
+
+
+def check_vocabulary(tokenizer: Any, folder: Path) -> None:
+    """Refuse the empty tokenizer that transformers makes where a folder lacks its files."""
+    if len(tokenizer) <= len(tokenizer.added_tokens_decoder) + 1:
+        raise RedraftError(f"{folder} has no tokenizer files. Copy those of its base model there.")
+
+
+@contextmanager
+def reading_tokenizer(folder: Path) -> Iterator[None]:
+    """Report any failure as a fault of the tokenizer's files."""
+    try:
+        yield
+    except Exception as error:  # The tokenizers library raises the bare type.
+        cause = str(error).strip().partition("\n")[0]
+        raise RedraftError(f"The tokenizer in {folder} is missing or damaged: {cause}") from error
+
+
+def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:
+    """``from_pretrained``, for a tokenizer that is all there."""
+    with reading_tokenizer(folder):
+        tokenizer = tokenizer_class.from_pretrained(folder, trust_remote_code=False)
+    check_vocabulary(tokenizer, folder)
+    return tokenizer
+
+
+def end_ids(folder: Path, config: dict[str, Any]) -> list[int]:
+    """Every ``eos_token_id`` of a model's config and of its generation config."""
+    path = folder / "generation_config.json"
+    found = [c.get("eos_token_id") for c in (config, read_json(path) if path.exists() else {})]
+    return [id_ for ids in found for id_ in (ids if isinstance(ids, list) else [ids])]
 
 
 def check_keys(folder: Path, **problems: Collection[Any]) -> None:
@@ -20,9 +71,13 @@ def check_keys(folder: Path, **problems: Collection[Any]) -> None:
 
 
 def load_strictly(
-    model_class: Any, folder: Path, *, allow_extra: bool = False, **options: Any
+    model_class: Any, folder: Path, *, allow_extra: bool = False, optional: str = "", **options: Any
 ) -> Any:
-    """``from_pretrained`` from safetensors alone, where a key that does not fit is an error."""
+    """``from_pretrained`` from safetensors alone, where a key that does not fit is an error.
+
+    Args:
+        optional: the start of the keys that may be missing, since they are never used.
+    """
     try:
         model, report = model_class.from_pretrained(
             folder,
@@ -36,7 +91,7 @@ def load_strictly(
         raise RedraftError(f"Cannot load {folder}: {str(error).splitlines()[0]}") from error
     check_keys(
         folder,
-        missing=report["missing_keys"],
+        missing=[k for k in report["missing_keys"] if not (optional and k.startswith(optional))],
         misshapen=report["mismatched_keys"],
         unexpected=() if allow_extra else report["unexpected_keys"],
     )

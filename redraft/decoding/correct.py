@@ -6,10 +6,11 @@ from functools import partial
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.decoding.fragments import completing_fragments
 from redraft.decoding.protection import Kind, protected
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.review import Reviewer
@@ -17,7 +18,9 @@ from redraft.decoding.selectors import SELECTORS, Proposal
 from redraft.decoding.state import State, decode
 from redraft.diffusion.sampling import categorical
 from redraft.plugins import pluggable, resolve
-from redraft.settings import settings
+from redraft.settings import MAX_STEPS, Length, Temperature, settings
+
+Rounds = Annotated[int, Field(ge=0, le=MAX_STEPS)]
 
 
 def _scores(logits: Tensor, current: Tensor, candidate: Tensor) -> Tensor:
@@ -48,9 +51,9 @@ class Corrector(Reviewer):
     """
 
     selector: Annotated[Any, pluggable("correction.selector", SELECTORS)] = "nll"
-    steps: NonNegativeInt = 8
-    k: PositiveInt = 1
-    temperature: NonNegativeFloat = 0.1
+    steps: Rounds = 8
+    k: Length = 1
+    temperature: Temperature = 0.1
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.9
     min_gain: float | None = None
     protect: tuple[Kind, ...] = ()
@@ -75,10 +78,16 @@ class Corrector(Reviewer):
         uniform = state.frame.streams.uniform(state.tokens.shape[1], "correct", state.number)
         draws, current = editable.take(uniform), editable.take(state.tokens)
         candidate, scores = current.clone(), torch.zeros(2, len(current), device=current.device)
+        completions = completing_fragments(reader.backbone.codec, state.tokens, editable)
         for chunk, logits in self.review(reader, editable):
             held = current[chunk, None]
             own = logits.gather(1, held)
+            rows, ids = completions[
+                :, (completions[0] >= chunk.start) & (completions[0] < chunk.stop)
+            ]
+            completing = logits[rows - chunk.start, ids]
             logits.index_fill_(1, unwritable, -torch.inf).scatter_(1, held, own)
+            logits[rows - chunk.start, ids] = completing
             drawn = categorical(logits, draws[chunk], self.temperature)
             differs = drawn != held[:, 0]
             if self.min_gain is not None:
@@ -95,8 +104,8 @@ class Corrector(Reviewer):
 class Careful(Corrector):
     """``correction=careful``: the settings for text that a person wrote."""
 
-    steps: NonNegativeInt = 32
-    k: PositiveInt = 2
-    temperature: NonNegativeFloat = 0.0
+    steps: Rounds = 32
+    k: Length = 2
+    temperature: Temperature = 0.0
     min_gain: float | None = 2.0
     protect: tuple[Kind, ...] = ("layout", "numbers")

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor
 
 from redraft.decoding.reader import Positions, Reader
 from redraft.diffusion.noise import Noise
-from redraft.settings import settings
+from redraft.settings import Size, settings
 
 ALMOST_CLEAN = 0.01
 
@@ -29,7 +29,7 @@ class Reviewer:
     """
 
     method: Literal["auto", "direct", "probe"] = "auto"
-    groups: PositiveInt = 6
+    groups: Size = 6
     error_rate: Annotated[float, Field(gt=0, lt=1)] = 0.1
 
     def probes(self, noise: Noise) -> bool:
@@ -37,8 +37,8 @@ class Reviewer:
         automatic = self.method == "auto" and not noise.corrupts_visible_tokens
         return automatic or self.method == "probe"
 
-    def review(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
-        """Chunks of ``[N, V]`` logits for the ``wanted`` positions of the reader's state."""
+    def predictions(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
+        """Chunks of the backbone's own ``[N, V]`` logits for the ``wanted`` positions."""
         backbone, tokens = reader.backbone, reader.state.tokens
         if not self.probes(backbone.noise):
             return backbone.predictions(reader.hidden(tokens, ALMOST_CLEAN, wanted))
@@ -49,9 +49,13 @@ class Reviewer:
                 masked = tokens.masked_fill(hide.mask, backbone.noise.mask_id)
                 parts.append(reader.hidden(masked, 1 / self.groups, hide))
         hidden = torch.cat(parts)[wanted.take(group).argsort(stable=True).argsort()]
-        bonus = math.log((1 - self.error_rate) * backbone.noise.vocab_size / self.error_rate)
-        current = wanted.take(tokens)[:, None]
-        return (
-            (chunk, logits.scatter_(1, current[chunk], logits.gather(1, current[chunk]) + bonus))
-            for chunk, logits in backbone.predictions(hidden)
-        )
+        return backbone.predictions(hidden)
+
+    def review(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
+        """``predictions``, with the evidence of the current token where a probe has hidden it."""
+        noise, current = reader.backbone.noise, wanted.take(reader.state.tokens)[:, None]
+        bonus = math.log((1 - self.error_rate) * noise.vocab_size / self.error_rate)
+        for chunk, logits in self.predictions(reader, wanted):
+            if self.probes(noise):
+                logits.scatter_(1, current[chunk], logits.gather(1, current[chunk]) + bonus)
+            yield chunk, logits

@@ -6,14 +6,13 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import Self
 
-from pydantic import PositiveInt
 from torch import Tensor
 
 from redraft.backbones import Backbone
 from redraft.decoding.frame import Frame
 from redraft.decoding.state import State, decode
 from redraft.diffusion.sampling import Streams
-from redraft.settings import settings
+from redraft.settings import Length, Steps, settings
 from redraft.tasks.example import Example
 
 
@@ -21,13 +20,17 @@ from redraft.tasks.example import Example
 class Sampler(ABC):
     """Fills the masks of a window of ``length`` in ``steps``. None is the backbone's default."""
 
-    steps: PositiveInt | None = None
-    length: PositiveInt | None = None
+    steps: Steps | None = None
+    length: Length | None = None
 
     def resolved(self, backbone: Backbone) -> Self:
         """With the backbone's defaults in place of None."""
         unset = {field.name for field in fields(self) if getattr(self, field.name) is None}
         return replace(self, **{k: v for k, v in vars(backbone.defaults).items() if k in unset})
+
+    def suited_to(self, examples: Sequence[Example]) -> Self:
+        """With the defaults that depend on what is asked in place of None."""
+        return self
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -49,7 +52,7 @@ class Sampler(ABC):
             window: ``[B, length]`` ids, of which only the masks are filled. By default, all masks.
         """
         (length, steps), mask_id = self.shape, backbone.noise.mask_id
-        prompts = [backbone.codec.prompt(example.prompt, example.prefill) for example in examples]
+        prompts = [backbone.codec.prompt(e.messages or e.prompt, e.prefill) for e in examples]
         backbone.codec.warn_if_unreadable(prompts)
         streams = Streams.of(seed, [example.key for example in examples])
         ids = [example.id for example in examples]

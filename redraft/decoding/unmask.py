@@ -1,12 +1,13 @@
 """The unmasking step: predict, choose positions, reveal them."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, InstanceOf, NonNegativeInt
 from torch import Tensor
 
 from redraft.backbones import Backbone
@@ -18,7 +19,8 @@ from redraft.decoding.state import State
 from redraft.diffusion.sampling import categorical
 from redraft.errors import RedraftError
 from redraft.plugins import pluggable, resolve
-from redraft.settings import INTERNAL, settings
+from redraft.settings import INTERNAL, Length, Temperature, settings
+from redraft.tasks.example import Example
 
 
 @settings
@@ -28,6 +30,8 @@ class Unmask(Sampler):
     Attributes:
         order, schedule: which positions to reveal, and how many. Each is a plug-in.
         block_length: finish the window in blocks of this size, from the left.
+        temperature: of the tokens. None is greedy, or 1 where there are no prompts, since
+            all greedy samples would be the same.
         eos_anneal: the first step's divisor of end-token logits, for ranking only. 1 is off.
         threshold: approximate. Also reveal every position at least this probable.
         cache: approximate. Within a block, reuse the keys and values of what lies before it
@@ -45,8 +49,8 @@ class Unmask(Sampler):
 
     order: Annotated[Any, pluggable("sampler.order", ORDERS, Order)] = "confidence"
     schedule: Annotated[Any, pluggable("sampler.schedule", SCHEDULES)] = "even"
-    block_length: PositiveInt | None = None
-    temperature: NonNegativeFloat = 0.0
+    block_length: Length | None = None
+    temperature: Temperature | None = None
     eos_anneal: Annotated[float, Field(ge=1)] | None = None
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     cache: Literal["none", "prefix", "dual"] = "none"
@@ -58,6 +62,12 @@ class Unmask(Sampler):
     def __post_init__(self) -> None:
         if self.threshold is not None and self.order != "confidence":
             raise RedraftError("sampler.threshold needs sampler.order=confidence.")
+
+    def suited_to(self, examples: Sequence[Example]) -> Self:
+        if self.temperature is not None:
+            return self
+        asked = [bool(example.prompt) for example in examples if example.draft is None]
+        return replace(self, temperature=1.0 if asked and not any(asked) else 0.0)
 
     def step(self, backbone: Backbone, state: State) -> State:
         if (view := self.predict(backbone, state)) is None:
@@ -77,7 +87,7 @@ class Unmask(Sampler):
             state = replace(state, frame=state.frame.caching(step.begin, end, eligible.mask.any(1)))
         reader = Reader(backbone, state)
         hidden = reader.hidden(state.tokens, t, eligible)
-        temperature = self.temperature if step.number >= self.greedy_steps else 0.0
+        temperature = (self.temperature or 0.0) if step.number >= self.greedy_steps else 0.0
         uniform = state.frame.streams.uniform(self.shape[0], "token", step.number, self.draw)
         draws, tokens, scores = eligible.take(uniform), [], []
         for chunk, logits in backbone.predictions(hidden):

@@ -40,9 +40,8 @@ class Passage:
             i in content and i not in frozen and id_ not in codec.special_ids
             for i, id_ in enumerate(tokens)
         ]
-        return cls(
-            record.id, key, codec.prompt(record.prompt, record.prefill or ""), tokens, active
-        )
+        prompt = codec.prompt(record.messages or record.prompt, record.prefill or "")
+        return cls(record.id, key, prompt, tokens, active)
 
 
 class Window(NamedTuple):

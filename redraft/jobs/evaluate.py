@@ -1,10 +1,12 @@
 """``redraft evaluate``: denoise, correct, score and report."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-from redraft.config import Config
+from redraft.config import Composed
 from redraft.errors import RedraftError
+from redraft.jobs import inert
 from redraft.jobs.parts import Parts
 from redraft.jobs.report import publish
 from redraft.report.tables import plain
@@ -12,6 +14,7 @@ from redraft.runs.decoding import decode
 from redraft.runs.folder import RunFolder
 from redraft.runs.run import start
 from redraft.storage import to_json
+from redraft.tasks import Example
 from redraft.tasks.files.rows import PLAIN_TEXT, line_ends
 
 
@@ -24,20 +27,27 @@ def _write_text(folder: RunFolder, source: Path | None) -> list[Path]:
     return folder.write("corrected.txt", text)
 
 
-def run(config: Config) -> None:
+def _inert(parts: Parts, examples: Sequence[Example]) -> inert.Inert:
+    if all(example.draft is not None for example in examples):
+        yield ["sampler", "planner"], "every row has a draft, and none is generated"
+        if parts.corrector is None and not any(s.cls.needs_backbone for s in parts.scorers):
+            yield ["backbone"], "nothing is generated or corrected, and no metric needs a backbone"
+
+
+def run(config: Composed) -> None:
     """Run the command."""
     parts = Parts(config)
-    task, examples = parts.task, parts.task.examples()
-    if config.get("needs_file") and task.path is None:
-        raise RedraftError("Give the text to mend with task.path=FILE.")
     if parts.planner is None and parts.recipe is not None:
         raise RedraftError(
             "Give a trained planner with planner.path=FOLDER. `redraft train` makes one."
         )
+    task, examples = parts.task, parts.examples()
+    parts.refuse_inert(False, _inert(parts, examples))
     decodes = parts.corrector is not None or any(example.draft is None for example in examples)
     manifest = parts.manifest(examples, decodes=decodes)
-    with start(parts.options, manifest, config) as run:
+    with start(parts.options, manifest, config, parts.about(examples, manifest)) as run:
         if decodes:
+            parts.rehearse(run)
             decode(run, partial(parts.pipeline, run), task, examples, parts.batch_size)
         else:
             decode(run, None, task, examples, parts.options.batch_size or 256)

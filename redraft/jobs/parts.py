@@ -1,7 +1,7 @@
 """Build the objects that a config names, and describe them for the manifest."""
 
 import gc
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,11 +9,13 @@ from typing import Any
 import torch
 
 from redraft.backbones import Backbone, Checkpoint, hub
-from redraft.config import Config
+from redraft.config import Composed
 from redraft.decoding.correct import Corrector
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
+from redraft.hashing import digest_all
+from redraft.jobs import inert
 from redraft.lightning_modules.decoding import DecodingModule
 from redraft.metrics import SelfPerplexity
 from redraft.pipeline import Pipeline
@@ -26,7 +28,7 @@ from redraft.runs.identity import identify
 from redraft.runs.migration import EXAMPLES
 from redraft.runs.options import Options
 from redraft.runs.rollouts import labeller
-from redraft.runs.run import Run
+from redraft.runs.run import Run, Work
 from redraft.runs.scoring import Scorer, refuse_clashes, score
 from redraft.runs.training import PLANNER_CODE
 from redraft.studies.results import Results
@@ -34,10 +36,15 @@ from redraft.tasks import Example, Task
 from redraft.tasks.example import fingerprint
 
 
+def _free_memory() -> None:
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 class Parts:
     """Everything that can be checked before a model loads is checked here."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Composed) -> None:
         read_sources_afresh()
         self.config, self.options = config, Options.of(config)
         self.task: Task = instantiate("task", config["task"])
@@ -48,6 +55,56 @@ class Parts:
         node = config["planner"]
         self.recipe: Recipe | None = instantiate("planner", node) if "_target_" in node else None
         self._backbone: Backbone | None = None
+        self._left_out = 0
+        if config.get("needs_file") and self.task.path is None:
+            raise RedraftError("Give the text to mend with task.path=FILE.")
+
+    def examples(self) -> list[Example]:
+        """The examples to score: the task's, less any that the planner was trained on."""
+        every = self.task.examples()
+        seen = set(self.planner.training.get("problems", ())) if self.planner else set()
+        unseen = [e for e in every if e.problem not in seen or self.task.split == "train"]
+        if not unseen:
+            raise RedraftError(
+                "The planner was trained on all of these prompts. Score it on others, or train it "
+                f"with the same task.split={self.task.split or 'test'}, which sets them aside."
+            )
+        self._left_out, self.sampler = len(every) - len(unseen), self.sampler.suited_to(unseen)
+        return unseen
+
+    def train_and_test(self) -> tuple[list[Example], list[Example]]:
+        """The examples to fit a planner to, and those to score."""
+        training, testing = self.task.train_and_test()
+        self.sampler = self.sampler.suited_to(training + testing)
+        return training, testing
+
+    def refuse_inert(self, trains: bool, *more: inert.Inert, varied: Collection[str] = ()) -> None:
+        """Refuse the typed options that do nothing here. A study sets the ``varied`` ones."""
+        found = [inert.of_task(self.task, trains), inert.of_sampler(self.sampler, varied)]
+        found += (
+            [inert.of_corrector(self.corrector, self.checkpoint, varied)] if self.corrector else []
+        )
+        training = inert.of_training(self.config, "planner.epochs" if trains else None)
+        inert.refuse(self.config, *more, training, *found)
+
+    def about(self, examples: Sequence[Example], manifest: dict[str, Any]) -> Work:
+        """What the job's first line says."""
+        given = sum(example.draft is not None for example in examples)
+        counts = f"{len(examples) - given:,} examples generated, {given:,} given"
+        if self._left_out:
+            counts += f", {self._left_out:,} left out since the planner was trained on them"
+        dtype = "dtype" in manifest and self.checkpoint.dtype_name(self.options.trainer.device_type)
+        return Work(dtype or "no backbone", counts)
+
+    def rehearse(self, run: Run) -> None:
+        """Try each scorer's model, unless no decoding is left that its failure would waste."""
+
+        def try_each() -> None:
+            for scorer in () if run.folder.samples.path.exists() else self.scorers:
+                scorer.build(None).to(run.ranks.device).rehearse()
+            _free_memory()
+
+        run.ranks.on_first(try_each)
 
     @cached_property
     def planner(self) -> Planner | None:
@@ -101,7 +158,7 @@ class Parts:
             raise RedraftError("trainer.precision casts no frozen model. Use backbone.dtype.")
         # The further columns that a user's reward reads belong to the grader.
         shown = (
-            replace(e, fields={name: e.fields[name] for name in task.columns}) for e in examples
+            replace(e, fields={name: e.fields[name] for name in task.required}) for e in examples
         )
         data: dict[str, Any] = {EXAMPLES: fingerprint(shown)}
         planner: Any = {"path": None}
@@ -123,11 +180,14 @@ class Parts:
             "grader": identify(reward=task.grader, rows=fingerprint(examples)),
             "scorers": {scorer.name: scorer.manifest for scorer in self.scorers},
             "examples": len(examples),
+            "problems": digest_all(e.id + e.problem for e in examples)
+            if all(e.problem for e in examples)
+            else None,
             "partial_credit": task.gives_partial_credit,
         }
         if decodes or any(scorer.cls.needs_backbone for scorer in self.scorers):
             self_ppl = [s.name for s in self.scorers if issubclass(s.cls, SelfPerplexity)]
-            revision = hub.revision(checkpoint.folder)
+            revision = hub.revision(checkpoint.source)
             manifest["backbone"] = {"path": checkpoint.path, "revision": revision}
             manifest["dtype"] = checkpoint.precision(trainer.device_type)
             manifest["approximate"] = ["self_ppl", *self_ppl] * (checkpoint.family == "masked_lm")
@@ -142,8 +202,7 @@ class Parts:
             score(run, own, lambda: self.backbone(run), self.batch_size)
         if others := [scorer for scorer in self.scorers if scorer not in own]:
             self._backbone = None  # Its memory is for the next model.
-            gc.collect()
-            torch.cuda.empty_cache()
+            _free_memory()
             score(run, others, lambda: self.backbone(run), self.options.batch_size or 64)
         classes = {scorer.name: scorer.cls for scorer in self.scorers}
         return run.folder.results(classes) if run.ranks.rank == 0 else None

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from redraft.config import Config
+from redraft.config import Composed
 from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
+from redraft.jobs import inert
 from redraft.jobs.parts import Parts
 from redraft.jobs.report import publish
+from redraft.metrics import Accuracy
 from redraft.planning.planner import Planner
 from redraft.plugins import instantiate
 from redraft.report.tables import flattened, plain, to_csv
@@ -16,7 +18,7 @@ from redraft.runs.rollouts import Collector
 from redraft.runs.run import Run, start
 from redraft.runs.training import fit_planner
 from redraft.storage import to_json
-from redraft.studies.base import Findings, Outcome, Start, Study, pooled
+from redraft.studies.base import Findings, Outcome, Quality, Start, Study, pooled
 from redraft.tasks import Example
 
 
@@ -32,7 +34,7 @@ def _write(run: Run, rows: list[Outcome], findings: Findings) -> None:
 
 
 def _starting_point(
-    run: Run, parts: Parts, study: Study, training: Sequence[Example] | None
+    run: Run, parts: Parts, study: Study, training: Sequence[Example] | None, quality: Quality
 ) -> Start:
     def planner(sampler: Unmask, seed: int) -> Planner:
         if parts.planner:
@@ -53,21 +55,31 @@ def _starting_point(
         backbone
     )
     seed, end_ids = parts.options.seed, backbone.codec.end_ids
-    return Start(sampler, parts.corrector, seed, backbone.noise, end_ids, planner)
+    return Start(sampler, parts.corrector, seed, backbone.noise, end_ids, planner, quality)
 
 
-def run(config: Config) -> None:
+def run(config: Composed) -> None:
     """Run the command."""
     parts = Parts(config)
     study: Study = instantiate("study", config["study"])
     trains = study.uses_planners and parts.planner is None
-    training, examples = parts.task.train_and_test() if trains else (None, parts.task.examples())
-    if study.varies_denoising and any(example.draft is not None for example in examples):
+    sets = study.sets()
+    parts.refuse_inert(trains, iter([(sets, "this study sets it, or does without")]), varied=sets)
+    training, examples = parts.train_and_test() if trains else (None, parts.examples())
+    given = [example.draft is not None for example in examples]
+    if any(given) and study.varies_denoising:
         raise RedraftError("This study varies the denoising, which rows with a draft skip.")
-    study.quality_among([*(s.name for s in parts.scorers), *["accuracy"] * parts.task.is_graded])
+    if all(given):
+        inert.refuse(config, iter([(["sampler", "planner"], "every row has a draft")]))
+    measured = {s.name: s.cls for s in parts.scorers}
+    quality = study.quality_among(
+        measured | ({"accuracy": Accuracy} if parts.task.is_graded else {})
+    )
     manifest = parts.manifest(examples, training, study=study.identity(), _code_=[type(study)])
-    with start(parts.options, manifest, config) as run:
-        starting_point = _starting_point(run, parts, study, training)
+    work = parts.about(examples, manifest).after("for each setting")
+    with start(parts.options, manifest, config, work) as run:
+        parts.rehearse(run)
+        starting_point = _starting_point(run, parts, study, training, quality)
         settings = study.settings(starting_point)
         decode_settings(run, parts.pipeline(run), parts.task, examples, settings)
         if results := parts.measure(run, examples, manifest):

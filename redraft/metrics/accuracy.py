@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from redraft.metrics.base import Summed
+from redraft.metrics.intervals import Estimate, mean_of
 
 
 class Accuracy(Summed):
@@ -15,3 +16,6 @@ class Accuracy(Summed):
 
     def statistics(self, rewards: Sequence[float] | Tensor) -> Tensor:
         return self.table([(float(reward), 1) for reward in rewards])
+
+    def interval(self, rewards: Sequence[float] | Tensor) -> Estimate:
+        return mean_of(self.statistics(rewards)[:, 0].numpy())

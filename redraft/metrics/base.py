@@ -83,13 +83,22 @@ class Summed(Metric):
         """
         return dict(options)
 
+    def rehearse(self) -> None:
+        """Load and run the metric's model once, so that a fault in it costs no decoding."""
+
     def of_records(self, records: Sequence[Record]) -> Tensor:
         """The statistics of an evaluation's records."""
         texts, drafts = [r.text for r in records], [r.draft for r in records]
         return self.statistics(texts, drafts) if self.compares else self.statistics(texts)
 
+    def _of_inputs(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Tensor:
+        def batch(value: Any) -> Any:
+            return [value] if isinstance(value, str) else value  # One text, and not its letters.
+
+        return self.statistics(*map(batch, inputs), **{k: batch(v) for k, v in named.items()})
+
     def update(self, *inputs: Any, **named: Any) -> None:
-        self.totals += self.statistics(*inputs, **named).to(self.totals).sum(0)
+        self.totals += self._of_inputs(inputs, named).to(self.totals).sum(0)
 
     def compute(self) -> Any:
         """A scalar tensor, or a dictionary of them if the metric has several results."""
@@ -98,8 +107,8 @@ class Summed(Metric):
         return tensors if len(tensors) > 1 else tensors[self.name]
 
     def interval(self, *inputs: Any, **named: Any) -> Estimate:
-        """The main result on these texts, with its 95% bootstrap interval."""
-        statistics = self.statistics(*inputs, **named).cpu().numpy()
+        """The main result on these texts, with its 95% interval."""
+        statistics = self._of_inputs(inputs, named).cpu().numpy()
         return bootstrap([(statistics, self.values)])[0][self.name]
 
     def table(self, rows: Sequence[Sequence[float]]) -> Tensor:

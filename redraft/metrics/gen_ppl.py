@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from redraft.backbones import hub
 from redraft.backbones.cpu import pack_linear_layers
-from redraft.backbones.pretrained import detach_head, load_strictly
+from redraft.backbones.pretrained import detach_head, fitting, load_strictly, load_tokenizer
 from redraft.decoding.frame import pad
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed, perplexity
@@ -34,6 +34,13 @@ def _use_plain_layers(model: nn.Module) -> None:
             model.set_submodule(name, linear)
 
 
+@torch.inference_mode()
+def _reads_ahead(model: Any) -> bool:
+    """transformers loads a masked LM as a causal one, and leaves its attention as it was."""
+    first, second = model(torch.tensor([[5, 6, 7, 8], [5, 6, 9, 4]])).logits[:, :2]
+    return bool((first - second).abs().max() > 1e-4 * first.abs().max())
+
+
 class CausalScorer:
     """Holds the model, which as a part of the metric would enter users' checkpoints."""
 
@@ -41,16 +48,22 @@ class CausalScorer:
         from transformers import AutoModelForCausalLM, AutoTokenizer
 
         folder = hub.locate(name)
-        self.model = load_strictly(
-            AutoModelForCausalLM, folder, allow_extra=True, dtype=torch.float32
-        )
-        self.model.config.use_cache = False
-        self.head, self.device = detach_head(self.model).to(device), device
-        self.model.to(device)
+        self.tokenizer, self.device = load_tokenizer(AutoTokenizer, folder), device
+        with fitting(name, "Choose a smaller model for gen-PPL."):
+            self.model = load_strictly(
+                AutoModelForCausalLM, folder, allow_extra=True, dtype=torch.float32
+            )
+            self.model.config.use_cache = False
+            if _reads_ahead(self.model):
+                raise RedraftError(
+                    f"{name} sees the tokens that it is to predict. Gen-PPL needs a left-to-right "
+                    "model, such as openai-community/gpt2."
+                )
+            self.head = detach_head(self.model).to(device)
+            self.model.to(device)
         if not isinstance(self.head, nn.Identity):
             _use_plain_layers(self.model)
             pack_linear_layers(nn.ModuleList([self.model, self.head]))
-        self.tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
         starts = (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id)
         if starts == (None, None):
             raise RedraftError(
@@ -126,6 +139,9 @@ class GenerativePerplexity(Summed):
 
     def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {**options, "model": hub.fingerprint(hub.locate(self.model), subfolders=True)}
+
+    def rehearse(self) -> None:
+        self.statistics(["A test."])
 
     def statistics(self, texts: Sequence[str]) -> Tensor:
         encoded = [self.scorer.encode(text) for text in texts]

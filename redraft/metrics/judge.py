@@ -40,7 +40,7 @@ class Judge(Summed):
         return {
             "model": client.model,
             "max_tokens": client.max_tokens,
-            "rubric": digest(client.rubric),
+            "rubric": digest(client.rubric, client.system),
         }
 
     def statistics(self, texts: Sequence[str]) -> Tensor:

@@ -1,22 +1,24 @@
 """Ask an OpenAI-compatible server (Ollama, vLLM, llama.cpp) to grade one text."""
 
-import os
+import warnings
+from contextlib import suppress
 from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError
 
-from redraft.errors import RedraftError
+from redraft.errors import RedraftError, printable
 from redraft.hashing import digest
-from redraft.settings import INTERNAL, settings
+from redraft.metrics.judge_server import KEY_VARIABLE, Server
+from redraft.settings import INTERNAL, Length, settings
 from redraft.storage import write_bytes
 from redraft.tasks.files.rows import read_text
 
-# Not OPENAI_API_KEY: a key meant for one service must not reach another by default.
-KEY_VARIABLE = "REDRAFT_JUDGE_API_KEY"
+# Some models refuse to write fewer tokens.
+_SHORTEST_REPLY = 16
 # A prompt of fewer bytes fits, with its reply, in the smallest context that a server defaults to.
 _SURELY_FITS = 2500
 
@@ -44,14 +46,16 @@ class JudgeClient:
 
     Attributes:
         prompt_file: a rubric in place of ours, with ``{text}`` where the passage goes.
+        system: a system message, to go before the rubric.
         cache_dir: where valid replies are kept. None keeps none.
     """
 
     model: str = "gemma3:12b"
     url: str = "http://localhost:11434/v1"
     prompt_file: Path | None = None
-    max_tokens: PositiveInt = 800
-    concurrency: PositiveInt = 8
+    system: str | None = None
+    max_tokens: Length = 800
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 8
     timeout: PositiveFloat = 600
     cache_dir: Path | None = field(default=None, metadata=INTERNAL)
 
@@ -65,49 +69,42 @@ class JudgeClient:
     @cached_property
     def rubric(self) -> str:
         path = self.prompt_file or Path(__file__).with_name("rubric.txt")
-        if "{text}" not in (rubric := read_text(path)):
+        if "{text}" not in (rubric := read_text(path.expanduser())):
             raise RedraftError(f"{path} needs {{text}} where the passage goes.")
         return rubric
 
     @cached_property
-    def _server(self) -> Any:
-        import openai
-
-        key = os.environ.get(KEY_VARIABLE) or "none"
-        return openai.OpenAI(
-            base_url=self.url, api_key=key, organization="", project="", timeout=self.timeout
-        )
+    def _server(self) -> Server:
+        return Server(self.url, self.model, self.timeout)
 
     def check(self) -> None:
-        """Make sure that the server answers for this model, with a request of one token."""
+        """Make sure that the server takes the request that every text will make."""
         import openai
 
         try:
-            self._ask("Say yes.", max_tokens=1)
+            reply = self._ask(self.rubric.replace("{text}", "It is a fine day."), self.max_tokens)
         except openai.APIConnectionError as error:
-            raise self._down() from error
-        except openai.APIStatusError as error:
-            # The body is left out, since some servers repeat the key in it.
-            if error.status_code in (401, 403):
-                raise RedraftError(
-                    f"The judge at {self.url} wants a valid key in {KEY_VARIABLE}."
-                ) from None
-            if error.status_code == 404:
-                raise RedraftError(
-                    f"The judge at {self.url} has no model '{self.model}'. Try `ollama pull "
-                    f"{self.model}`, and check that metrics.judge.url ends in /v1."
-                ) from None
             raise RedraftError(
-                f"The judge at {self.url} answers with HTTP {error.status_code}."
-            ) from None
+                f"No judge answers at {self.url}. Start it (`ollama serve`), or set "
+                "metrics.judge.url."
+            ) from error
+        except openai.APIStatusError as error:
+            reason = self._server.reason(error)
+            raise RedraftError(f"The judge at {self.url} answers with {reason}") from None
+        if not _content(reply):
+            raise RedraftError(
+                f"The judge at {self.url} gives empty replies. A model that reasons first needs a "
+                "higher metrics.judge.max_tokens."
+            )
 
     def grade(self, text: str) -> Verdict | Failure:
         """A validated verdict, or why there is none. Only verdicts are cached."""
         prompt = self.rubric.replace("{text}", text)
-        name = digest(self.url, self.model, self.max_tokens, prompt)
+        name = digest(self.url, self.model, self.max_tokens, prompt, *filter(None, [self.system]))
         cached = self.cache_dir and self.cache_dir / name[:2] / f"{name}.json"
-        if cached and cached.exists():
-            return Verdict.model_validate_json(cached.read_bytes())
+        if cached:
+            with suppress(FileNotFoundError, ValidationError):  # A damaged one is asked anew.
+                return Verdict.model_validate_json(cached.read_bytes())
         verdict = self._request(prompt)
         if cached and isinstance(verdict, Verdict):
             write_bytes(cached, verdict.model_dump_json().encode())
@@ -116,50 +113,44 @@ class JudgeClient:
     def _request(self, prompt: str) -> Verdict | Failure:
         import openai
 
-        schema = {"name": "verdict", "schema": Verdict.model_json_schema()}
         try:
-            if len(prompt.encode()) > _SURELY_FITS and self._would_be_cut(prompt):
+            size = len((prompt + (self.system or "")).encode())
+            if size > _SURELY_FITS and self._would_be_cut(prompt):
                 return "too_long"
-            reply = self._ask(
-                prompt,
-                self.max_tokens,
-                response_format={"type": "json_schema", "json_schema": schema},
-            )
-            return Verdict.model_validate_json(reply.choices[0].message.content)
+            return Verdict.model_validate_json(_content(self._ask(prompt, self.max_tokens)))
         except openai.APITimeoutError:
-            return "failed"
+            cause = f"no reply in {self.timeout:g} seconds"
         except openai.APIConnectionError:
             self.check()  # One dropped connection is a failed reply; a dead server ends the run.
-            return "failed"
+            cause = "the connection dropped"
         except openai.APIStatusError as error:
-            too_long = error.status_code in (400, 413) and any(
-                w in str(error) for w in ("context", "too long")
-            )
-            return "too_long" if too_long else "failed"
-        except (ValidationError, ValueError, AttributeError, IndexError, TypeError):
-            return "failed"
+            cause = self._server.reason(error)
+            if error.status_code in (400, 413) and ("context" in cause or "too long" in cause):
+                return "too_long"
+        except ValueError:
+            cause = "the reply is not five scores in JSON"
+        warnings.warn(printable(f"The judge failed on a text: {cause}"), stacklevel=1)
+        return "failed"
 
     def _would_be_cut(self, prompt: str) -> bool:
         """Ollama cuts a long prompt and says nothing. Padding then adds nothing to its count."""
         padded = prompt + " a" * self.max_tokens
-        usages = [self._ask(text, max_tokens=1).usage for text in (prompt, padded)]
+        usages: list[Any] = [
+            getattr(self._ask(t, _SHORTEST_REPLY), "usage", None) for t in (prompt, padded)
+        ]
         return (
             all(usages)
             and usages[1].prompt_tokens - usages[0].prompt_tokens < 0.9 * self.max_tokens
         )
 
-    def _ask(self, prompt: str, max_tokens: int, **more: Any) -> Any:
-        messages = [{"role": "user", "content": prompt}]
-        return self._server.chat.completions.create(
-            model=self.model,
-            messages=messages,
-            max_tokens=max_tokens,
-            temperature=0,
-            seed=0,
-            **more,
-        )
+    def _ask(self, prompt: str, max_tokens: int) -> Any:
+        turns = {"system": self.system, "user": prompt}
+        messages = [{"role": role, "content": text} for role, text in turns.items() if text]
+        schema = {"name": "verdict", "schema": Verdict.model_json_schema()}
+        form = {"type": "json_schema", "json_schema": schema}
+        return self._server.ask(messages, max_tokens, response_format=form)
 
-    def _down(self) -> RedraftError:
-        return RedraftError(
-            f"No judge answers at {self.url}. Start it (`ollama serve`), or set metrics.judge.url."
-        )
+
+def _content(reply: Any) -> str:
+    choices = getattr(reply, "choices", None)
+    return (choices and choices[0].message and choices[0].message.content) or ""

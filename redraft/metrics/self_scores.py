@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Annotated, Any
 
 import torch
-from pydantic import ConfigDict, Field, PositiveInt, SkipValidation, validate_call
+from pydantic import ConfigDict, Field, SkipValidation, validate_call
 from torch import Tensor
 
 from redraft.backbones import Backbone
@@ -16,6 +16,7 @@ from redraft.diffusion.elbo import negative_elbo
 from redraft.metrics.base import Summed, perplexity
 from redraft.metrics.intervals import Array
 from redraft.records import Record
+from redraft.settings import Size
 
 
 class BackboneMetric(Summed):
@@ -65,7 +66,7 @@ class SelfPerplexity(BackboneMetric):
     def __init__(
         self,
         backbone: SkipValidation[Any],
-        points: PositiveInt = 16,
+        points: Size = 16,
         eps: Annotated[float, Field(gt=0, le=0.5)] | None = None,
         **options: Any,
     ) -> None:
@@ -97,12 +98,17 @@ class SelfPerplexity(BackboneMetric):
 
 
 class SelfAccuracy(BackboneMetric):
-    """The share of tokens that are the backbone's own first choice for their place."""
+    """The share of tokens that are the backbone's own first choice for their place.
+
+    A mask-only model is asked with the token hidden.
+    """
 
     name = "self_accuracy"
     higher_is_better = True
 
     def per_token(self, reader: Reader) -> Tensor:
         tokens, wanted = reader.state.tokens, Positions(reader.state.editable)
-        best = torch.cat([logits.argmax(-1) for _, logits in Reviewer().review(reader, wanted)])
+        best = torch.cat(
+            [logits.argmax(-1) for _, logits in Reviewer().predictions(reader, wanted)]
+        )
         return wanted.put(tokens, best) == tokens

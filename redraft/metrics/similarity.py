@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from redraft.backbones import hub
+from redraft.backbones.pretrained import check_vocabulary, fitting, load_strictly
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed
 
@@ -22,14 +24,21 @@ class Embedder:
         folder = str(hub.locate(name))
         loading = {"use_safetensors": True, "dtype": torch.float32}
         try:
-            self.model = SentenceTransformer(
-                folder, device="cpu", trust_remote_code=False, model_kwargs=loading
-            )
+            with fitting(name, "Choose a smaller model for similarity."):
+                self.model = SentenceTransformer(
+                    folder, device="cpu", trust_remote_code=False, model_kwargs=loading
+                )
+            check_vocabulary(self.model.tokenizer, Path(folder))
+            # It leaves weights random that the files lack, as where a model needs code of its own.
+            network = type(self.model.transformers_model)
+            load_strictly(network, Path(folder), allow_extra=True, optional="pooler.")
             if adapter is not None:
                 self.model.load_adapter(f"{folder}/{adapter}", adapter_name=adapter)
                 self.model.set_adapter(adapter)
-        except (OSError, ValueError) as error:
-            raise RedraftError(f"Cannot load {name}: {str(error).splitlines()[0]}") from error
+        except RedraftError:
+            raise
+        except Exception as error:  # A model that needs remote code fails in many ways.
+            raise RedraftError(f"Cannot load {name}: {error!s:.200}") from error
 
     def pieces(self, text: str) -> list[tuple[str, int]]:
         """Even parts that each fit the model, with their token counts."""
@@ -85,6 +94,9 @@ class Similarity(Summed):
 
     def prepare(self, options: Mapping[str, Any]) -> dict[str, Any]:
         return {**options, "model": hub.fingerprint(hub.locate(self.model), subfolders=True)}
+
+    def rehearse(self) -> None:
+        self.statistics(["A test."], ["A trial."])
 
     def statistics(self, texts: Sequence[str], drafts: Sequence[str]) -> Tensor:
         pairs = list(zip(texts, drafts, strict=True))

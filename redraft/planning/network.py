@@ -3,10 +3,10 @@
 from functools import partial
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 
-from redraft.settings import settings
+from redraft.settings import Layers, Size, settings
 
 
 @settings
@@ -17,11 +17,11 @@ class Architecture:
         normalize: layer-normalise the hidden states first, whose scale differs by backbone.
     """
 
-    width: PositiveInt = 64
-    position_size: PositiveInt = 16
-    layers: PositiveInt = 2
-    heads: PositiveInt = 4
-    feed_forward: PositiveInt = 128
+    width: Size = 64
+    position_size: Size = 16
+    layers: Layers = 2
+    heads: Size = 4
+    feed_forward: Annotated[int, Field(ge=1, le=16_384)] = 128
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.0
     normalize: bool = True
 

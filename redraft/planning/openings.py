@@ -3,11 +3,10 @@
 from typing import Literal
 
 import torch
-from pydantic import PositiveInt
 from torch import Tensor
 
 from redraft.decoding.orders import Annealed, Confidence, Order, View
-from redraft.settings import settings
+from redraft.settings import Size, settings
 
 PAPER_ANNEALING = 3.0
 RANDOM_EVERY = 8
@@ -55,7 +54,7 @@ class Pool:
     """
 
     kind: Literal["random", "mixed"] = "mixed"
-    size: PositiveInt = 16
+    size: Size = 16
 
     def openings(self, view: View) -> Tensor:
         """``[B, size, K]`` ascending positions. A smaller pool is the start of a larger one."""

@@ -36,7 +36,7 @@ class Planner(Order):
 
     Attributes:
         backbone: the ``name`` and ``fingerprint`` of the model whose states it has learned.
-        training: notes on how it was made, which decide nothing.
+        training: notes on how it was made, and hashes of the ``problems`` that it learned from.
     """
 
     network: PlannerNetwork

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from redraft.planning.network import Architecture
 from redraft.planning.openings import Pool
-from redraft.settings import settings
+from redraft.settings import BatchSize, Size, settings
 
 
 @settings
@@ -30,11 +30,11 @@ class Recipe:
     path: Path | None = None
     pool: Pool = field(default_factory=Pool)
     give_up_after: PositiveInt | None = 8
-    candidates: PositiveInt = 32
+    candidates: Size = 32
     architecture: Architecture = field(default_factory=Architecture)
     lr: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.01
-    batch_size: PositiveInt = 256
+    batch_size: BatchSize = 256
     epochs: PositiveInt = 10
     centre: bool = True
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.15

@@ -42,12 +42,14 @@ class TrainingSet(NamedTuple):
         prompts: each entry's prompt, so that a repeated one falls on one side of a split.
         backbone: the name and the fingerprint of the model whose states these are.
         sampler: the settings that finished the openings, for the record.
+        problems: the hashes of what was asked, so that an evaluation can leave those out.
     """
 
     entries: list[Entry]
     prompts: list[str]
     backbone: tuple[str, str]
     sampler: dict[str, Any]
+    problems: list[str]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from redraft.errors import printable
 from redraft.report.tables import cell, columns
 
 
@@ -19,13 +20,16 @@ def show(findings: Mapping[str, Any], *files: Path) -> None:
         console.width = 240
     for title, rows in findings["tables"].items():
         names = columns(rows)
-        table = Table(*names, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        table = Table(*map(printable, names), box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
         for row in rows:
             cells = (cell(row.get(name)) for name in names)
-            texts = (Text.assemble(x, (f" {interval}".rstrip(), "dim")) for x, interval in cells)
+            texts = (
+                Text.assemble(printable(x), (f" {interval}".rstrip(), "dim"))
+                for x, interval in cells
+            )
             table.add_row(*texts)
         console.print(f"\n{title}", style="bold")
         console.print(table, soft_wrap=False)
-    console.print("\nBrackets hold 95% bootstrap intervals.", style="dim")
+    console.print("\nBrackets hold 95% intervals.", style="dim")
     for line in [*findings["notes"], *(f"Written: {file}" for file in files)]:
-        console.print(line)
+        console.print(printable(line))

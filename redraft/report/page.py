@@ -2,11 +2,12 @@
 
 import base64
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader
+from jinja2.utils import htmlsafe_json_dumps
 
 from redraft.errors import RedraftError
 from redraft.hashing import digest
@@ -15,7 +16,8 @@ from redraft.report.diff import word_diff
 from redraft.runs.folder import RunFolder
 from redraft.storage import read_json, write_bytes
 
-MAX_SAMPLES = 10_000
+MAX_SAMPLES, MAX_SAMPLE_BYTES = 10_000, 16 << 20
+_COMPACT: dict[str, Any] = {"separators": (",", ":"), "ensure_ascii": False}
 # Ends every page, with a hash of what comes before it.
 _SEAL = "\n<meta name=redraft content="
 
@@ -32,7 +34,7 @@ def render(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True
     )
     templates.globals.update(cell=tables.cell, columns=tables.columns)
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
+    templates.policies["json.dumps_kwargs"] = _COMPACT
     images = {name: base64.b64encode(svg.encode()).decode() for name, svg in figures.items()}
     page = templates.get_template("page.html")
     parts = {"findings": findings, "images": images, "samples": samples, "details": details or {}}
@@ -52,22 +54,29 @@ def write_page(path: Path, page: str) -> list[Path]:
     return [path]
 
 
-def _samples(folder: RunFolder, per_setting: int, settings: int) -> list[dict[str, Any]]:
-    shown = max(1, MAX_SAMPLES // settings)
-    rows = (row for index, row in enumerate(folder.samples) if index % per_setting < shown)
+def _samples(folder: RunFolder, settings: int) -> list[dict[str, Any]]:
+    """The first samples of each setting, within its share of both limits."""
     names = ("id", "setting", "prompt", "draft_reward", "reward", "revealed_at")
-    return [
-        {name: row[name] for name in names if row.get(name) is not None}
-        | {"diff": word_diff(row["draft"], row["text"])}
-        for row in islice(rows, min(shown, per_setting) * settings)
-    ]
+    samples: list[dict[str, Any]] = []
+    for _, rows in groupby(folder.samples, lambda row: row.get("setting")):
+        room = MAX_SAMPLE_BYTES // settings
+        for row in islice(rows, max(1, MAX_SAMPLES // settings)):
+            sample = {name: row[name] for name in names if row.get(name) is not None}
+            sample["diff"] = word_diff(row["draft"], row["text"])
+            if (room := room - len(htmlsafe_json_dumps(sample, **_COMPACT).encode())) < 0:
+                break
+            samples.append(sample)
+        if settings == 1:
+            break  # The rest of the file need not be read.
+    return samples
 
 
 def findings_of(folder: RunFolder) -> dict[str, Any]:
     """A study's findings, or else a run's metrics in the same form."""
     if (path := folder.path / "findings.json").exists():
         return read_json(path)
-    table = tables.metric_table(folder.metrics, folder.manifest.get("approximate", ()))
+    approximate = folder.manifest.get("approximate", ())
+    table = tables.metric_table(folder.metrics, folder.corrects, approximate)
     return {"notes": [], "tables": {"Metrics": table}, "charts": {}}
 
 
@@ -81,7 +90,7 @@ def write_report(folder: RunFolder, path: Path | None = None) -> list[Path]:
         slug = "".join(letter if letter.isalnum() else "_" for letter in name.lower())
         folder.write(f"figures/{number}_{slug}.svg", figures[name])
     count, settings = manifest.get("examples", 0), findings.get("settings", 1)
-    samples = _samples(folder, count, settings) if count else []
+    samples = _samples(folder, settings) if count else []
     if len(samples) < count * settings:
         findings["notes"].append(
             f"This page shows {len(samples):,} of {count * settings:,} samples. All are in "

@@ -41,15 +41,18 @@ def cell(value: Any) -> tuple[str, str]:
 
 
 def metric_table(
-    metrics: Mapping[str, Any], approximate: Sequence[str] = ()
+    metrics: Mapping[str, Any], corrected: bool, approximate: Sequence[str] = ()
 ) -> list[dict[str, Any]]:
-    """``metrics.json`` with one row a metric, and one column a stage."""
+    """``metrics.json`` with one row a metric: before and after, if the run ``corrected``."""
     rows: dict[str, dict[str, Any]] = {}
-    stages = {"": "after", "draft": "before", "final": "after", "change": "change"}
+    stages = {"": "after", "draft": "before", "final": "after"}
+    if not corrected:
+        stages = {"": "value", "draft": "", "final": "value", "change": ""}
     for key, value in metrics.items():
         stage, _, name = key.rpartition("/")
         label = f"{name} (approximate)" if name in approximate else name
-        rows.setdefault(name, {"metric": label})[stages.get(stage, stage)] = value
+        if column := stages.get(stage, stage):
+            rows.setdefault(name, {"metric": label})[column] = value
     return list(rows.values())
 
 

@@ -49,8 +49,7 @@ def decode_settings(
     stage = Stage(
         name="decoding",
         store=run.folder.samples,
-        # A group's records for an example are stored together, so its first stands for all.
-        keys=[row_key(example.id, group[0].name) for group, example in items],
+        keys=[[row_key(example.id, s.name) for s in group] for group, example in items],
         items=items,
         sizes=[(-number, example.size) for number in range(len(groups)) for example in examples],
         batch_size=pipeline.sequences_at_once,

@@ -58,12 +58,19 @@ class RunFolder:
     def manifest(self) -> dict[str, Any]:
         """``manifest.json``, in the present format."""
         manifest = read_versioned(self.path / "manifest.json", FORMAT_VERSION)
+        if not all(isinstance(manifest.get(part), dict) for part in ("settings", "scorers")):
+            raise RedraftError(f"{self.path / 'manifest.json'} is damaged: it lacks a part.")
         if manifest["format_version"] > 1:
             return manifest
         config = self.path / "config.yaml"
         return migration.migrate_run(
             manifest, yaml.safe_load(config.read_bytes()) if config.exists() else {}
         )
+
+    @property
+    def corrects(self) -> bool:
+        """Whether its run has a correction."""
+        return bool(self.manifest["settings"].get("correction"))
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -79,7 +86,7 @@ class RunFolder:
             cls = (own or {}).get(name) or _BUILT_IN_SCORERS.get(scorer["_target_"])
             if cls and self.scores(scorer["file"]).path.exists():
                 scores[name] = cls, self.scores(scorer["file"])
-        return Results(self.samples, scores, manifest.get("partial_credit", False))
+        return Results(self.samples, scores, manifest.get("partial_credit", False), self.corrects)
 
     def claim(self, manifest: Mapping[str, Any], config: str) -> None:
         """Start a run here, or go on with one whose ``settings`` are the same.

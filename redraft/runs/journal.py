@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +21,20 @@ def row_key(id_: str, setting: str | None = None) -> str:
     return id_ if setting is None else f"{setting}\n{id_}"
 
 
+def _row(line: bytes, path: Path) -> Line:
+    with suppress(ValueError, RecursionError):
+        if isinstance(row := json.loads(line), dict) and "id" in row:
+            return row
+    cure = "Delete that line" if line.endswith(b"\n") else "It was cut short"
+    raise RedraftError(
+        f"{path} is damaged: it holds a line that is not a record. {cure}, and the run's command "
+        "makes what is missing again."
+    )
+
+
 def _key(line: bytes, path: Path) -> str:
-    try:
-        row = json.loads(line)
-        return row_key(row["id"], row.get("setting"))
-    except (ValueError, KeyError, TypeError) as error:
-        raise RedraftError(f"{path} is damaged: it holds a line that is not a record.") from error
+    row = _row(line, path)
+    return row_key(row["id"], row.get("setting"))
 
 
 class Journal:
@@ -116,7 +124,7 @@ class Journal:
         offset = 0
         with self.path.open("rb") as file:
             for line in file:
-                yield offset, json.loads(line)
+                yield offset, _row(line, self.path)
                 offset += len(line)
 
 

@@ -12,13 +12,7 @@ from redraft.storage import differences
 
 EXAMPLES = "examples (task.path, task.limit, task.prompt)"
 # The graders whose verdicts are still those that version 1 stored as a planner's labels.
-_GRADERS = {
-    "Arithmetic 1": "redraft.tasks.arithmetic.Arithmetic",
-    "Countdown 1": "redraft.tasks.countdown.Countdown",
-    "Gsm8k 1": "redraft.tasks.gsm8k.Gsm8k",
-    "Math 1": "redraft.tasks.competition_math.Math",
-    "Sudoku 1": "redraft.tasks.sudoku.Sudoku",
-}
+_GRADERS = {"Arithmetic 1": "redraft.tasks.arithmetic.Arithmetic"}
 
 
 def _grader(version: str) -> dict[str, str]:

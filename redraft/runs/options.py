@@ -3,14 +3,15 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from redraft.errors import RedraftError
 from redraft.plugins import targets
-from redraft.settings import checked, settings
+from redraft.runs import slurm
+from redraft.settings import BatchSize, checked, settings
 
 # Trainer options that would break a stage, and what to use for their purpose.
 _REFUSED = {
@@ -36,7 +37,7 @@ class TrainerOptions:
     """The ``trainer`` group: the hardware, and ``more`` options for every Lightning Trainer."""
 
     accelerator: Literal["auto", "cpu", "cuda", "gpu"]
-    devices: PositiveInt | Literal["auto", -1] | list[int]
+    devices: Annotated[int, Field(ge=1, le=256)] | Literal["auto", -1] | list[int]
     num_nodes: PositiveInt
     more: dict[str, Any]
 
@@ -60,14 +61,41 @@ class TrainerOptions:
 
     @property
     def layout(self) -> dict[str, Any]:
-        """The hardware as Lightning takes it, with the counts from torchrun where it has them."""
-        devices = self.devices
-        if "LOCAL_WORLD_SIZE" in os.environ and not isinstance(devices, list):
-            devices = int(os.environ["LOCAL_WORLD_SIZE"])
-        elif devices in ("auto", -1):
-            devices = torch.cuda.device_count() if self.device_type == "cuda" else 1
-        nodes = int(os.environ.get("GROUP_WORLD_SIZE", self.num_nodes))
+        """The hardware as Lightning takes it, with the counts of torchrun or srun if it has one."""
+        gpus = torch.cuda.device_count() if self.device_type == "cuda" else 0
+        devices = (gpus or 1) if self.devices in ("auto", -1) else self.devices
+        nodes = self.num_nodes
+        if "LOCAL_WORLD_SIZE" in os.environ:
+            nodes, started = (int(os.environ.get(f"{n}_WORLD_SIZE", 1)) for n in ("GROUP", "LOCAL"))
+            self._check_launcher("torchrun", started, nodes)
+            devices = devices if isinstance(devices, list) else started
+        elif slurm.shares_nodes():
+            nodes, place = slurm.tasks(), slurm.place_on_node()
+            self._check_launcher("srun", -(-nodes // slurm.nodes()), slurm.nodes())
+            listed = devices if isinstance(devices, list) else range(gpus)
+            devices = [listed[place % len(listed)]] if gpus else 1
+        elif slurm.tasks() > 1:
+            self._check_launcher("srun", None, nodes := slurm.tasks())
+        elif nodes > 1 and not os.environ.keys() & {
+            "NODE_RANK",
+            "GROUP_RANK",
+            "OMPI_COMM_WORLD_RANK",
+        }:
+            raise RedraftError(
+                f"trainer.num_nodes={nodes} would wait for nodes that nothing starts. Use srun or "
+                "torchrun, or start each with its NODE_RANK."
+            )
         return {"accelerator": self.device_type, "devices": devices, "num_nodes": nodes}
+
+    def _check_launcher(self, launcher: str, devices: int | None, nodes: int) -> None:
+        """A count above the default of 1 must be the launcher's own."""
+        asked = len(self.devices) if isinstance(self.devices, list) else self.devices
+        if (devices and asked not in (1, "auto", -1, devices)) or self.num_nodes not in (1, nodes):
+            raise RedraftError(
+                f"{launcher} has started {f'{devices} ranks on each of ' * bool(devices)}{nodes} "
+                f"node(s), unlike trainer.devices={self.devices} and "
+                f"trainer.num_nodes={self.num_nodes}. Leave those out."
+            )
 
     def deciding(self, training: bool) -> dict[str, Any] | None:
         """The options that can change a result, for ``identify``: in decoding, only autocast."""
@@ -94,8 +122,8 @@ class Tracking:
 class Options:
     """Where a run goes, where it runs, and where it logs."""
 
-    seed: NonNegativeInt
-    batch_size: PositiveInt | None
+    seed: Annotated[int, Field(ge=0, le=2**62)]
+    batch_size: BatchSize | None
     run_dir: Path | None
     cache_dir: Path
     trainer: TrainerOptions

@@ -15,6 +15,7 @@ from redraft.callbacks.progress import Progress
 from redraft.callbacks.signals import ExitOnSigterm
 from redraft.errors import RedraftError, no_such_option
 from redraft.plugins import nested
+from redraft.runs import slurm
 from redraft.runs.options import TrainerOptions
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Ranks:
     """Starts the other ranks once; every stage of the job then reuses them."""
 
     def __init__(self, options: TrainerOptions) -> None:
+        slurm.take_over()
         self.options, layout = options, options.layout
         count = len(layout["devices"]) if isinstance(layout["devices"], list) else layout["devices"]
         self._many = count * layout["num_nodes"] > 1
@@ -55,6 +57,7 @@ class Ranks:
         self.fabric.launch()
         self.rank, self.count = self.fabric.global_rank, self.fabric.world_size
         self.device = self.fabric.device
+        self.leads_node = self.fabric.local_rank == 0 and slurm.place_on_node() == 0
 
     def on_first(self, action: Callable[[], T]) -> T:
         """Run ``action`` on rank 0 once all have come this far, and give all ranks its result."""

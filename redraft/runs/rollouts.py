@@ -83,8 +83,9 @@ class Collector:
         stored = store.entries()
         entries = [stored[example.fingerprint] for example in examples]
         prompts = [example.prompt or example.key for example in examples]
+        problems = sorted({example.problem for example in examples if example.problem})
         backbone = checkpoint.path, checkpoint.fingerprint
-        return TrainingSet(entries, prompts, backbone, settings["sampler"])
+        return TrainingSet(entries, prompts, backbone, settings["sampler"], problems)
 
     def _module(self, siblings: Sequence[RolloutStore]) -> RolloutModule:
         known = {question: texts for s in siblings for question, texts in s.answers().items()}

@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 import yaml
 
 from redraft.backbones.cpu import keep_freed_memory
@@ -32,8 +33,32 @@ class Run:
     tracker: Tracker
 
 
+class Work(NamedTuple):
+    """What a job is about to do, for its first line."""
+
+    dtype: str
+    examples: str
+
+    def after(self, words: str) -> "Work":
+        """With ``words`` before the examples."""
+        return self._replace(examples=f"{words}, {self.examples}")
+
+
+def _announce(job: str, work: Work, ranks: Ranks) -> None:
+    doing = {"evaluate": "Evaluating", "study": "Running a study"}.get(job, f"Training a {job}")
+    device = ranks.device.type
+    if device == "cuda":
+        device += f" ({torch.cuda.get_device_name(ranks.device)})"
+    precision = ranks.options.more.get("precision")
+    dtype = f"{work.dtype} with trainer.precision={precision}" if precision else work.dtype
+    count = f"{ranks.count} rank{'s' * (ranks.count > 1)}"
+    print(f"{doing} on {device}, {dtype}, {count}: {work.examples}.", flush=True)
+
+
 @contextmanager
-def start(options: Options, manifest: Mapping[str, Any], config: dict[str, Any]) -> Iterator[Run]:
+def start(
+    options: Options, manifest: Mapping[str, Any], config: dict[str, Any], work: Work
+) -> Iterator[Run]:
     """Launch the ranks and claim the run folder. ``config`` is only written down and logged.
 
     ``manifest["settings"]`` is the identity of the run's texts. The default folder is named after
@@ -46,12 +71,12 @@ def start(options: Options, manifest: Mapping[str, Any], config: dict[str, Any])
     keep_freed_memory()
     with launching():
         ranks = Ranks(options.trainer)
-    watchdog = Watchdog(folder.path, ranks.rank, ranks.count, prints=ranks.fabric.local_rank == 0)
+    watchdog = Watchdog(folder.path, ranks.rank, ranks.count, prints=ranks.leads_node)
 
     def claim() -> str | None:
         try:
             watchdog.lock()
-            text = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+            text = yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
             folder.claim({**manifest, "device": ranks.device.type}, text)
         except (RedraftError, OSError) as error:
             return str(error)
@@ -67,6 +92,8 @@ def start(options: Options, manifest: Mapping[str, Any], config: dict[str, Any])
             watchdog.lock()
         ranks.fabric.barrier()
         watchdog.start()
+        if ranks.rank == 0:
+            _announce(config["job"], work, ranks)
         tracker = Tracker(options.logger, folder.path, config, is_first=ranks.rank == 0)
         try:
             yield Run(ranks, folder, tracker)

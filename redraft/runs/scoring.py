@@ -52,7 +52,7 @@ class Scorer:
         self.file = f"{name}-{digest(identity)[:8]}"
         self.manifest = {**node, **identity, "file": self.file}
         if isinstance(metric, GenerativePerplexity | Similarity):
-            self.manifest["revision"] = hub.revision(metric.model)
+            self.manifest["revision"] = hub.revision(hub.locate(metric.model))
 
     def build(self, backbone: Backbone | None) -> Summed:
         """The metric."""
@@ -88,6 +88,16 @@ def _versions(samples: Journal) -> dict[str, tuple[tuple[int, bool], int]]:
     return found
 
 
+def _refuse_if_none_graded(scorer: Scorer, journal: Journal) -> None:
+    totals = Judge.values(np.sum([row["statistics"] for row in journal], 0))
+    failed, too_long = int(totals["judge_failed"]), int(totals["judge_too_long"])
+    if np.isnan(totals["judge"]) and failed + too_long:
+        raise RedraftError(
+            f"{scorer.option} graded no text: {failed:,} requests failed, and {too_long:,} texts "
+            "were too long for it. The texts are stored, so the same command only judges again."
+        )
+
+
 def score(
     run: Run, scorers: Sequence[Scorer], backbone: Callable[[], Backbone], batch_size: int
 ) -> None:
@@ -103,3 +113,5 @@ def score(
             run.ranks.on_first(journal.clear)
         stage = Stage(scorer.name, journal, list(versions), records, sizes, batch_size)
         stage.run(run.ranks, partial(scorer.module, backbone))
+        if issubclass(scorer.cls, Judge):
+            run.ranks.on_first(partial(_refuse_if_none_graded, scorer, journal))

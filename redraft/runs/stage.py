@@ -29,13 +29,14 @@ class Stage:
     Attributes:
         sizes: of the items. The largest go first, so that similar ones share a batch, and one
             that is too long fails at once.
+        keys: each item's key, or all of its keys.
         stored: the keys of all results in their final order, where an item has several.
         resuming: what to say where some items are done, with slots for ``done`` and ``total``.
     """
 
     name: str
     store: Store
-    keys: Sequence[str]
+    keys: Sequence[Any]
     items: Sequence[Any]
     sizes: Sequence[Any]
     batch_size: int
@@ -57,5 +58,6 @@ class Stage:
 
     def _unfinished(self) -> list[int]:
         done = self.store.keys()
-        missing = (index for index, key in enumerate(self.keys) if key not in done)
+        wanted = ([keys] if isinstance(keys, str) else keys for keys in self.keys)
+        missing = (i for i, keys in enumerate(wanted) if any(key not in done for key in keys))
         return sorted(missing, key=self.sizes.__getitem__, reverse=True)

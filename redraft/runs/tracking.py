@@ -1,43 +1,53 @@
 """Where curves and metrics go: W&B, a CSV file, or nowhere."""
 
-import os
 import sys
+import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import CSVLogger, Logger, WandbLogger
-from requests.utils import get_netrc_auth
 
 from redraft.runs.options import Tracking
+from redraft.storage import write_bytes
 
 _TABLE_COLUMNS = ["setting", "id", "prompt", "draft", "text", "reward"]
 # A user's own words in the config, which like the samples stay on their machine.
-_PRIVATE_OPTIONS = ("prompt", "prefill")
+_PRIVATE_OPTIONS = ("prompt", "prefill", "system")
 
 
-def _logged_in() -> bool:
-    host = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
-    keys = ("WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE")
-    return any(map(os.environ.get, keys)) or get_netrc_auth(host) is not None
+def _public(options: Any) -> Any:
+    if not isinstance(options, Mapping):
+        return options
+    return {name: _public(x) for name, x in options.items() if name not in _PRIVATE_OPTIONS}
+
+
+def _run_id(folder: Path) -> str:
+    """The same at every start in a folder, so that a restart continues its W&B run."""
+    if not (path := folder / "wandb" / "run-id").exists():
+        write_bytes(path, uuid.uuid4().hex[:12].encode())
+    return path.read_text("utf-8")
 
 
 def _start_wandb(tracking: Tracking, folder: Path, config: dict[str, Any]) -> None:
     import wandb
+    from wandb.sdk.lib import wbauth
+
+    own = wandb.setup().settings  # From the user's environment and settings files.
 
     def start(mode: Any) -> None:
-        task = {
-            name: value for name, value in config["task"].items() if name not in _PRIVATE_OPTIONS
-        }
         wandb.init(
-            project=tracking.project,
+            project=tracking.project or own.project or "redraft",
             entity=tracking.entity,
-            name=tracking.name or folder.name,
+            name=tracking.name or own.run_name or folder.name,
+            id=own.run_id or _run_id(folder),
+            resume=None if mode or own.sweep_id else own.resume or "allow",
             job_type=config["job"],
             dir=folder,
             mode=mode,
-            config=config | {"task": task},
+            config=_public(config),
+            allow_val_change=True,
             # The command line, the console and uncommitted changes can all hold a user's text.
             settings=wandb.Settings(
                 console="off",
@@ -48,15 +58,16 @@ def _start_wandb(tracking: Tracking, folder: Path, config: dict[str, Any]) -> No
             ),
         )
 
-    mode, reason = os.environ.get("WANDB_MODE"), "no login"
-    if mode in ("offline", "dryrun", "disabled"):
-        return start(mode)
-    if _logged_in():
-        try:
+    if own.mode in ("offline", "dryrun", "disabled"):
+        return start(own.mode)
+    try:
+        # wandb.login would also find the login, but it rewrites the user's settings.
+        if wbauth.authenticate_session(host=own.base_url, source="redraft", prompt=False):
             return start(None)
-        except wandb.Error as error:
-            wandb.teardown()
-            reason = str(error).splitlines()[0]
+        reason = "no login"
+    except wandb.Error as error:
+        wandb.teardown()
+        reason = str(error).splitlines()[0]
     print(
         f"W&B is offline ({reason}). Upload later with: wandb sync {folder}/wandb/latest-run",
         file=sys.stderr,

@@ -1,7 +1,7 @@
 """Fit a module, resumably, and train and test a planner from the command line or from Python."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from redraft.pipeline import Pipeline
 from redraft.planning.planner import Planner
 from redraft.planning.recipe import Recipe
 from redraft.planning.store import TrainingSet
+from redraft.runs import slurm
 from redraft.runs.code import read_sources_afresh
 from redraft.runs.journal import Journal
 from redraft.runs.options import TrainerOptions
@@ -79,12 +80,14 @@ def compare_openings(
     stage.run(collector.ranks, lambda: PlannerTestModule(pipeline, planner, collector.reward))
 
 
-def _launch(pipeline: Pipeline, trainer: dict[str, Any]) -> tuple[Ranks, Pipeline]:
+@contextmanager
+def _launched(pipeline: Pipeline, trainer: dict[str, Any]) -> Iterator[tuple[Ranks, Pipeline]]:
     read_sources_afresh()
     device = pipeline.backbone.device
     hardware = {"accelerator": device.type, "devices": [device.index] if device.index else 1}
-    ranks = Ranks(TrainerOptions.of(hardware | {"num_nodes": 1} | trainer))
-    return ranks, replace(pipeline, backbone=pipeline.backbone.to(ranks.device))
+    with slurm.restored():
+        ranks = Ranks(TrainerOptions.of(hardware | {"num_nodes": 1} | trainer))
+        yield ranks, replace(pipeline, backbone=pipeline.backbone.to(ranks.device))
 
 
 def collect_rollouts(
@@ -95,9 +98,9 @@ def collect_rollouts(
     **trainer: Any,
 ) -> TrainingSet:
     """The first half of ``train_planner``, for a ``RolloutsDataModule`` in your own Trainer."""
-    ranks, pipeline = _launch(pipeline, trainer)
-    collector = Collector(ranks, pipeline, task, recipe or Recipe(), Path(cache_dir).expanduser())
-    return collector.collect(task.train_and_test()[0])
+    examples, cache = task.train_and_test()[0], Path(cache_dir).expanduser()
+    with _launched(pipeline.suited_to(examples), trainer) as (ranks, pipeline):
+        return Collector(ranks, pipeline, task, recipe or Recipe(), cache).collect(examples)
 
 
 def train_planner(
@@ -123,8 +126,8 @@ def train_planner(
         >>> planned = Pipeline.from_pretrained("mini", planner="my_planner")
     """
     logger, examples = trainer.pop("logger", False), task.train_and_test()[0]
-    ranks, pipeline = _launch(pipeline, trainer)
     with ExitStack() as held:
+        ranks, pipeline = held.enter_context(_launched(pipeline.suited_to(examples), trainer))
         if cache := Path(cache_dir).expanduser() if cache_dir else None:
             cache.mkdir(parents=True, exist_ok=True)  # The work goes there too: all nodes see it.
         folder = Path(ranks.on_first(lambda: held.enter_context(TemporaryDirectory(dir=cache))))

@@ -1,7 +1,8 @@
 """Keep a run folder to one job, and end that job promptly when any of its ranks dies.
 
 Each rank holds a lock on a file of its own. The system frees it however the process ends, on
-any node, so a free lock whose file does not say "done" is a dead rank.
+any node, so a free lock whose file does not say "done" is a dead rank. Some file systems keep locks
+to one node. There, a rank on another node is known to live by the time stamp of its file.
 """
 
 import fcntl
@@ -18,6 +19,7 @@ from redraft.errors import RedraftError
 
 _DONE = "done"
 _POLL_SECONDS = 0.25
+_BEAT_SECONDS, SILENT_SECONDS = 5, 600
 _PARENT = "REDRAFT_FIRST_RANK_PID"
 
 
@@ -65,6 +67,9 @@ class Watchdog:
         self.folder, self.rank, self.prints = run_dir / ".ranks", rank, prints
         self.peers = [peer for peer in range(world_size) if peer != rank]
         self.file: IO[str] | None = None
+        # For each peer whose lock cannot be seen: its file's last time stamp, and when it was new.
+        self._beats: dict[int, tuple[float, float]] = {}
+        self._last_beat = time.monotonic()
 
     def lock(self) -> None:
         """Take this rank's place. Rank 0 also makes sure that no earlier job is still here."""
@@ -83,16 +88,37 @@ class Watchdog:
             f"Another process is writing to {self.folder.parent}. Wait, or choose another run_dir."
         )
 
+    def _news(self, peer: int) -> str | None:
+        """What a peer left in its file; None while it lives."""
+        path = self.folder / str(peer)
+        if peer not in self._beats:
+            return _last_words(path)
+        if words := path.read_text():
+            return words
+        if (stamp := path.stat().st_mtime) != self._beats[peer][0]:
+            self._beats[peer] = stamp, time.monotonic()
+        return "" if time.monotonic() - self._beats[peer][1] > SILENT_SECONDS else None
+
     def casualty(self) -> str | None:
         """What became of a peer that has died, if one has."""
+        if self._beats and time.monotonic() - self._last_beat > _BEAT_SECONDS:
+            self._last_beat = time.monotonic()
+            with suppress(OSError):
+                os.utime(self.folder / str(self.rank))
         for peer in self.peers if self.file else ():
-            if (words := _last_words(self.folder / str(peer))) not in (None, _DONE):
+            if (words := self._news(peer)) not in (None, _DONE):
                 cause = words or "it was killed, perhaps for lack of memory."
                 return f"error: rank {peer} stopped: {cause}\nRun the same command to go on.\n"
         return None
 
+    def meet(self) -> None:
+        """Call it while all ranks hold their locks: one that looks free then is not shared."""
+        unseen = (p for p in self.peers if _last_words(self.folder / str(p)) is not None)
+        self._beats = dict.fromkeys(unseen, (0.0, time.monotonic()))
+
     def start(self) -> None:
-        """Watch the peers. Call it once all of them hold their locks."""
+        """Watch the peers."""
+        self.meet()
         if self.peers:
             _exit_when(lambda: (news := self.casualty()) and (news if self.prints else ""))
 

@@ -1,13 +1,15 @@
 """How to split a budget of forward passes between denoising and correction."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from math import isfinite
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
-from redraft.settings import settings
-from redraft.studies.base import Findings, Outcome, Start, Study, chart, gain
+from redraft.metrics.intervals import Estimate
+from redraft.settings import Steps, settings
+from redraft.studies.base import Findings, Outcome, Start, Study, chart
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 
@@ -20,7 +22,7 @@ class Allocation(Study):
     spent is reported too: it is less where a step is skipped or a text converges.
     """
 
-    budgets: Annotated[list[PositiveInt], Field(min_length=1)]
+    budgets: Annotated[list[Steps], Field(min_length=1)]
     shares: list[Annotated[float, Field(gt=0, le=1)]]
 
     def settings(self, start: Start) -> list[Setting]:
@@ -36,38 +38,36 @@ class Allocation(Study):
                 found.append(Setting.labelled(*parts, start.seed, budget=budget, r=share))
         return found
 
+    def sets(self) -> Collection[str]:
+        return "sampler.steps", "correction.steps"
+
     def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
-        quality = self.quality_among(rows[0].estimates)
-        scores = {
-            (row.labels["budget"], row.labels["r"]): row.estimates[f"final/{quality}"]
-            for row in rows
-        }
-        gains = {
-            (budget, r): gain(scores[budget, 1.0], score, quality)
-            for (budget, r), score in scores.items()
-        }
-        label = f"gain over r=1 ({'points' if quality == 'accuracy' else '%'})"
+        quality, label = start.quality, f"{start.quality.gain_name} over r=1"
+        cells = {(row.labels["budget"], row.labels["r"]): row for row in rows}
+
+        def gains(among: Sequence[int] | None) -> dict[tuple[int, float], Estimate]:
+            scores = {k: quality.of(results.estimates(r.names, among)) for k, r in cells.items()}
+            return {(b, r): quality.gain(scores[b, 1.0], x) for (b, r), x in scores.items()}
+
         table = [
             {
                 **row.labels,
                 "forwards": row.estimates["forwards"].value,
-                quality: scores[key],
-                label: gains[key],
+                quality.name: quality.of(row.estimates),
+                label: gain,
             }
-            for row, key in zip(rows, scores, strict=True)
+            for row, gain in zip(rows, gains(None).values(), strict=True)
         ]
         notes = []
-        for budget in dict.fromkeys(self.budgets):
-            _, best = max(
-                (key for key in gains if key[0] == budget), key=lambda key: gains[key].value
-            )
-            notes.append(
-                f"At {budget} forwards the best share is r={best}: {label} "
-                f"{gains[budget, best].value:.1f}."
-            )
-        points = ((f"{budget} forwards", r, score) for (budget, r), score in scores.items())
-        return Findings(
-            notes,
-            {"Allocation": table},
-            {"Allocation": chart("denoising share r", quality, points)},
-        )
+        if all(halves := results.halves()):
+            choosing, reporting = map(gains, halves)
+            for budget in dict.fromkeys(self.budgets):
+                defined = [k for k, x in choosing.items() if k[0] == budget and isfinite(x.value)]
+                if best := max(defined, key=lambda key: choosing[key].value, default=None):
+                    notes.append(
+                        f"At {budget} forwards the best share on half of the examples is "
+                        f"r={best[1]}. On the other half, its {label} is {reporting[best]}."
+                    )
+        points = ((f"{b} forwards", r, quality.of(row.estimates)) for (b, r), row in cells.items())
+        figure = chart("denoising share r", quality.name, points)
+        return Findings(notes, {"Allocation": table}, {"Allocation": figure})

@@ -1,23 +1,51 @@
 """What a study is: a list of settings, and an analysis of their results."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from redraft.decoding.correct import Corrector
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
+from redraft.metrics.base import Summed
 from redraft.metrics.intervals import Estimate
 from redraft.planning.planner import Planner
 from redraft.settings import settings
 from redraft.studies.results import Estimates, Results
 from redraft.studies.setting import Setting
 
-# In order of preference. Gen-PPL is the one that should fall.
+# In order of preference.
 QUALITIES = ("judge", "accuracy", "gen_ppl", "self_ppl")
+
+
+class Quality(NamedTuple):
+    """The metric that a study judges by."""
+
+    name: str
+    higher_is_better: bool
+
+    @property
+    def gain_name(self) -> str:
+        """What ``gain`` gives, for a table."""
+        return "accuracy gain" if self.name == "accuracy" else f"relative {self.name} gain"
+
+    def of(self, estimates: Estimates, stage: str = "final") -> Estimate:
+        """Its value among a setting's estimates."""
+        return estimates[f"{stage}/{self.name}"]
+
+    def gain(self, before: Estimate, after: Estimate) -> Estimate:
+        """The paired improvement: in accuracy itself, and else as a share of ``before``."""
+        change = after - before if self.higher_is_better else before - after
+        if self.name == "accuracy":
+            return change
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = float(np.divide(change.value, abs(before.value)))
+            return Estimate(value, change.resampled / abs(before.resampled))
 
 
 @dataclass(frozen=True)
@@ -34,6 +62,7 @@ class Start:
     noise: Noise
     end_ids: tuple[int, ...]
     planner: Callable[[Unmask, int], Planner]
+    quality: Quality = field(default=Quality("accuracy", True))
 
     def unmask(self) -> Unmask:
         """The sampler, which must be ``Unmask``."""
@@ -90,7 +119,11 @@ class Study(ABC):
     quality: str | None = None
 
     uses_planners: ClassVar[bool] = False
-    varies_denoising: ClassVar[bool] = True
+
+    @property
+    def varies_denoising(self) -> bool:
+        """Whether its settings differ in the sampler."""
+        return True
 
     @abstractmethod
     def settings(self, start: Start) -> list[Setting]:
@@ -108,17 +141,26 @@ class Study(ABC):
         """The metrics that ``analyse`` reads, besides the quality."""
         return ()
 
-    def quality_among(self, measured: Iterable[str]) -> str:
+    def sets(self) -> Collection[str]:
+        """The options and groups that the study sets itself or has no use for."""
+        return ()
+
+    def quality_among(self, measured: Mapping[str, type[Summed]]) -> Quality:
         """The quality metric. Raises if a metric that the study needs is not measured."""
-        names = {name.removeprefix("final/") for name in measured}
-        quality = self.quality or next((name for name in QUALITIES if name in names), QUALITIES[2])
-        for name in (quality, *self.required_metrics()):
-            if name not in names:
+        name = self.quality or next((name for name in QUALITIES if name in measured), QUALITIES[2])
+        for needed in (name, *self.required_metrics()):
+            if needed not in measured:
                 raise RedraftError(
-                    f"This study needs the metric '{name}'. Choose another task, metrics or "
+                    f"This study needs the metric '{needed}'. Choose another task, metrics or "
                     "study.quality."
                 )
-        return quality
+        direction = measured[name].higher_is_better
+        if direction is None or measured[name].compares:
+            raise RedraftError(
+                f"study.quality cannot be '{name}'. It needs a metric of one text, whose class "
+                "sets higher_is_better."
+            )
+        return Quality(name, direction)
 
 
 def pooled(settings: Sequence[Setting], results: Results) -> list[Outcome]:
@@ -128,14 +170,3 @@ def pooled(settings: Sequence[Setting], results: Results) -> list[Outcome]:
         groups.setdefault(repr(setting.labels), []).append(setting)
     names = [(group[0].labels, [setting.name for setting in group]) for group in groups.values()]
     return [Outcome(labels, repeats, results.estimates(repeats)) for labels, repeats in names]
-
-
-def gain(before: Estimate, after: Estimate, quality: str) -> Estimate:
-    """The paired improvement: in points for accuracy, and else in percent of ``before``."""
-    change = after - before
-    if quality == "accuracy":
-        return Estimate(100 * change.value, 100 * change.resampled)
-    scale = -100 if quality.endswith("ppl") else 100
-    return Estimate(
-        scale * change.value / before.value, scale * change.resampled / before.resampled
-    )

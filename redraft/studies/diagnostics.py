@@ -1,7 +1,7 @@
 """Why openings matter: proximity bias, end tokens first, and how much early steps decide."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -10,17 +10,13 @@ from pydantic import Field
 
 from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
-from redraft.metrics.intervals import Array, Estimate, bootstrap, mean_of
+from redraft.metrics.intervals import Array, mean_of
 from redraft.settings import settings
 from redraft.studies import traces
 from redraft.studies.base import Findings, Outcome, Start, Study, chart
 from redraft.studies.main_table import TOKEN_TEMPERATURE
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
-
-
-def _mean(values: Sequence[float] | Array) -> Estimate:
-    return bootstrap([mean_of("mean", values)])[0]["mean"]
 
 
 @settings
@@ -35,9 +31,13 @@ class Diagnostics(Study):
     """
 
     eos_anneal: Annotated[float, Field(gt=1)]
-    draws: Annotated[int, Field(ge=2)]
+    draws: Annotated[int, Field(ge=2, le=256)]
     random_at: list[Annotated[float, Field(ge=0, lt=1)]]
     anchors: list[Annotated[float, Field(gt=0, lt=1)]]
+
+    def sets(self) -> Collection[str]:
+        sampler = (f"sampler.{name}" for name in ("order", "eos_anneal", "temperature"))
+        return *sampler, "correction", "study.quality"
 
     def required_metrics(self) -> Sequence[str]:
         return ("accuracy",)
@@ -75,7 +75,7 @@ class Diagnostics(Study):
         )
 
         passes = {
-            (arm, k): _mean(traces.pass_at_k(np.stack(draws) == 1, k))
+            (arm, k): mean_of(traces.pass_at_k(np.stack(draws) == 1, k))
             for arm, draws in rewards["pass@k"].items()
             for k in range(1, self.draws + 1)
         }
@@ -94,7 +94,7 @@ class Diagnostics(Study):
         led_right = rewards["pass@k"]["random positions at step 1"][0] == 1
         paths = {"right path": led_right, "wrong path": ~led_right}
         anchored = [
-            (path, int(fixed), _mean(np.mean(draws, 0)[among]))
+            (path, int(fixed), mean_of(np.stack(draws)[:, among]))
             for path, among in paths.items()
             for fixed, draws in rewards["anchor"].items()
             if among.any()
@@ -129,9 +129,9 @@ class Diagnostics(Study):
                 {
                     "order": arm,
                     "accuracy": row.estimates["final/accuracy"],
-                    "text tokens": _mean((1 - ends).sum(1)),
-                    "end tokens, first half": _mean((ends * early).sum(1) / early.sum(1)),
-                    "distance to last reveal": _mean(
+                    "text tokens": mean_of((1 - ends).sum(1)),
+                    "end tokens, first half": mean_of((ends * early).sum(1) / early.sum(1)),
+                    "distance to last reveal": mean_of(
                         [traces.distance_to_previous(trace) for trace in steps]
                     ),
                 }

@@ -1,11 +1,11 @@
 """A grid of settings, from the paper or from a user's YAML file."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import yaml
 from pydantic import Field
@@ -45,7 +45,9 @@ class Grid(Study):
     path: Path | None = None
     similarity_floor: Annotated[float, Field(ge=0, le=1)] = 0.9
 
-    varies_denoising: ClassVar[bool] = False
+    @property
+    def varies_denoising(self) -> bool:
+        return any(name.startswith("sampler.") for name in self.sets())
 
     @cached_property
     def combinations(self) -> list[dict[str, Any]]:
@@ -62,10 +64,14 @@ class Grid(Study):
 
     def _blocks(self) -> Iterator[dict[str, Any]]:
         try:
-            blocks = self.blocks if self.path is None else yaml.safe_load(read_text(self.path))
-        except yaml.YAMLError as error:
+            blocks = (
+                self.blocks
+                if self.path is None
+                else yaml.safe_load(read_text(self.path.expanduser()))
+            )
+        except (yaml.YAMLError, RecursionError, ValueError) as error:
             raise RedraftError(
-                f"{self.path} is not valid YAML: {' '.join(str(error).split())}"
+                f"{self.path} is not valid YAML: {' '.join(str(error).split()):.300}"
             ) from error
         for block in blocks if isinstance(blocks, list) else [blocks]:
             flat: dict[str, Any] = {}
@@ -113,9 +119,20 @@ class Grid(Study):
     def required_metrics(self) -> Sequence[str]:
         return ("bleu",)
 
+    def sets(self) -> Collection[str]:
+        in_file = ["study.blocks"] * (self.path is not None)
+        return {*in_file, *(name for combination in self.combinations for name in combination)}
+
     def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
-        quality, findings = self.quality_among(rows[0].estimates), Findings()
-        tradeoff.add_curves(findings, rows, quality)
+        findings = Findings()
+        tradeoff.add_curves(findings, rows, start.quality.name)
         tradeoff.add_fidelity(findings, rows)
-        tradeoff.add_frontier(findings, rows, quality, self.similarity_floor)
+        if not all(halves := results.halves()):
+            findings.notes.append("One example is too few to choose a setting.")
+            return findings
+        choosing, reporting = (
+            [row._replace(estimates=results.estimates(row.names, half)) for row in rows]
+            for half in halves
+        )
+        tradeoff.add_frontier(findings, choosing, reporting, start.quality, self.similarity_floor)
         return findings

@@ -1,16 +1,16 @@
 """The planner paper's main table: every baseline, with the planner, annealing and both."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
 from redraft.planning.openings import TextFirst
-from redraft.settings import settings
-from redraft.studies.base import Findings, Outcome, Start, Study, chart, gain
+from redraft.settings import Length, Size, Steps, settings
+from redraft.studies.base import Findings, Outcome, Start, Study, chart
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 
@@ -31,18 +31,19 @@ class MainTable(Study):
         repeats: how many seeds, counting from the run's, to average.
     """
 
-    budgets: Annotated[list[PositiveInt], Field(min_length=1)]
-    pool_sizes: list[PositiveInt]
+    budgets: Annotated[list[Steps], Field(min_length=1)]
+    pool_sizes: list[Size]
     eos_anneal: Annotated[float, Field(gt=1)]
-    block_length: PositiveInt
-    repeats: PositiveInt
+    block_length: Length
+    repeats: Annotated[int, Field(ge=1, le=100)]
 
     uses_planners: ClassVar[bool] = True
 
+    def sets(self) -> Collection[str]:
+        return "sampler.order", "sampler.eos_anneal", "sampler.block_length", "correction"
+
     def settings(self, start: Start) -> list[Setting]:
-        plain = replace(
-            start.unmask(), order="confidence", eos_anneal=1.0, block_length=None, temperature=0.0
-        )
+        plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, block_length=None)
         found = []
         for seed in range(start.seed, start.seed + self.repeats):
             planners = {
@@ -84,14 +85,14 @@ class MainTable(Study):
         yield "left to right", replace(plain, order="left_to_right")
 
     def analyse(self, start: Start, rows: Sequence[Outcome], results: Results) -> Findings:
-        quality = self.quality_among(rows[0].estimates)
+        quality, gain = start.quality.name, start.quality.gain
         main = {
             (r.labels["method"], r.labels["steps"]): r.estimates[f"final/{quality}"]
             for r in rows
             if "pool" not in r.labels
         }
         gains = {
-            (method, steps): gain(main[method.removesuffix(" +planner"), steps], score, quality)
+            (method, steps): gain(main[method.removesuffix(" +planner"), steps], score)
             for (method, steps), score in main.items()
             if method.endswith("+planner")
         }
@@ -102,7 +103,7 @@ class MainTable(Study):
             "steps", quality, ((m, s, e.value) for (m, s), e in main.items()), log_x=True
         )
         findings.charts["The planner's paired gain"] = chart(
-            "steps", "gain", ((*key, e) for key, e in gains.items()), log_x=True
+            "steps", start.quality.gain_name, ((*key, e) for key, e in gains.items()), log_x=True
         )
         pools = {
             (r.labels["method"], r.labels["pool"]): r.estimates[f"final/{quality}"]

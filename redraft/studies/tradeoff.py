@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from redraft.metrics.intervals import Estimate
 from redraft.studies import pareto
-from redraft.studies.base import Findings, Outcome, chart, gain
+from redraft.studies.base import Findings, Outcome, Quality, chart
 
 _CURVES = ("final/gen_ppl", "final/self_ppl", "final/self_accuracy", "final/entropy", "similarity")
 
@@ -44,7 +45,7 @@ def add_curves(findings: Findings, rows: Sequence[Outcome], quality: str) -> Non
 def add_fidelity(findings: Findings, rows: Sequence[Outcome]) -> None:
     """Similarity against BLEU, with its R², and against the changed tokens."""
     if "similarity" not in rows[0].estimates:
-        findings.notes.append("BLEU / 100 stands in for similarity, which metrics=text measures.")
+        findings.notes.append("BLEU stands in for similarity, which metrics=text measures.")
         return
     selectors = list(dict.fromkeys(map(_selector, rows)))
     for x in sorted({"bleu", "changed_tokens"} & rows[0].estimates.keys()):
@@ -59,39 +60,60 @@ def add_fidelity(findings: Findings, rows: Sequence[Outcome]) -> None:
         table.append({"selector": selector, "R²": r_squared(*sides)})
 
 
-def _similarity(row: Outcome) -> float:
-    measured = row.estimates.get("similarity")
-    return measured.value if measured else row.estimates["bleu"].value / 100
+def _gains(rows: Sequence[Outcome], quality: Quality) -> list[Estimate]:
+    """Over one set of drafts, or a setting with worse drafts would seem to gain more."""
+    reference = quality.of(rows[0].estimates, "draft")
+    return [quality.gain(reference, quality.of(row.estimates)) for row in rows]
 
 
-def add_frontier(findings: Findings, rows: Sequence[Outcome], quality: str, floor: float) -> None:
-    """The Pareto frontier, its knees, and the best setting above a similarity ``floor``."""
-    stages = (f"draft/{quality}", f"final/{quality}")
-    gains = [gain(row.estimates[stages[0]], row.estimates[stages[1]], quality) for row in rows]
-    points = [(_similarity(row), better.value) for row, better in zip(rows, gains, strict=True)]
-    path, knees = pareto.frontier(points), pareto.knees(points)
-    label = f"{quality} gain ({'points' if quality == 'accuracy' else '%'})"
+def add_frontier(
+    findings: Findings,
+    choosing: Sequence[Outcome],
+    rows: Sequence[Outcome],
+    quality: Quality,
+    floor: float,
+) -> None:
+    """The Pareto frontier, its knees, and the best setting above a similarity ``floor``.
+
+    They are found in ``choosing``, and reported from ``rows``: the same settings on other examples.
+    """
+    fidelity, floor = (
+        ("similarity", floor) if "similarity" in rows[0].estimates else ("bleu", 100 * floor)
+    )
+
+    def points_of(outcomes: Sequence[Outcome]) -> list[pareto.Point]:
+        pairs = zip(outcomes, _gains(outcomes, quality), strict=True)
+        return [(row.estimates[fidelity].value, gain.value) for row, gain in pairs]
+
+    chosen_by, points, gains = points_of(choosing), points_of(rows), _gains(rows, quality)
+    path, knees, label = pareto.frontier(chosen_by), pareto.knees(chosen_by), quality.gain_name
     findings.tables["Pareto frontier"] = [
         {
             "setting": _trajectory(rows[i]),
             "steps": rows[i].labels.get("steps"),
-            "similarity": points[i][0],
+            fidelity: rows[i].estimates[fidelity],
+            quality.name: quality.of(rows[i].estimates),
+            label: gains[i],
+            "knee": "yes" * (i in knees),
         }
-        | {label: gains[i], "knee": "yes" * (i in knees)}
         for i in path
     ]
     marks = [(_selector(row), *point) for row, point in zip(rows, points, strict=True)]
     marks += [("frontier", *points[i]) for i in path] + [("knees", *points[i]) for i in knees]
     dots = [*dict.fromkeys(map(_selector, rows)), "knees"]
-    findings.charts["Pareto frontier"] = chart("similarity", label, marks, dots=dots)
+    findings.charts["Pareto frontier"] = chart(fidelity, label, marks, dots=dots)
+    findings.notes.append(
+        "The frontier is chosen on half of the examples, and its figures are from the other half. "
+        "Gains are over the drafts of the grid's first setting."
+    )
     if knees:
-        preferred = max(knees, key=lambda i: points[i][1])
+        preferred = max(knees, key=lambda i: chosen_by[i][1])
         findings.notes.append(f"Preferred knee: {_arguments(rows[preferred])}")
-    best = pareto.recommend(points, floor)
-    if best is None or points[best][1] <= 0:
-        findings.notes.append(f"No setting improves {quality} at a similarity of {floor} or more.")
+    best, bar = pareto.recommend(chosen_by, floor), f"a {fidelity} of {floor:g} or more"
+    if best is None or chosen_by[best][1] <= 0:
+        findings.notes.append(f"No setting improves {quality.name} at {bar}.")
     else:
         findings.notes.append(
-            f"Recommended for a similarity of {floor} or more: {_arguments(rows[best])} "
-            f"(similarity {points[best][0]:.3f}, {label} {points[best][1]:.1f})"
+            f"Recommended for {bar}: {_arguments(rows[best])} "
+            f"({fidelity} {points[best][0]:.3g}, {label} {gains[best]})"
         )

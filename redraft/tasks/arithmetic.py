@@ -23,9 +23,9 @@ def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
 class Arithmetic(Task):
     """Generated chains such as ``3 +4 *2 ?``. The reward is for the concluding digit."""
 
-    columns: ClassVar = {"question": ("prompt",), "answer": ()}
+    required: ClassVar = {"question": ("prompt",), "answer": ()}
     default_prompt = "{question}"
-    default_sizes: ClassVar = {"train": 2000, "test": 500}
+    default_sizes: ClassVar = {"train": 2000, "validation": 500, "test": 500}
 
     def source(self, split: Split) -> Iterator[Row]:
         return generated(_problems(random.Random(seed_from(self.seed, split)), split))

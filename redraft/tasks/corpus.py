@@ -12,12 +12,13 @@ from redraft.backbones.base import Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.gidd import END, MASK, UNKNOWN, gidd_codec
 from redraft.errors import RedraftError
-from redraft.settings import settings
+from redraft.settings import Layers, Size, settings
 from redraft.tasks import chains
 from redraft.tasks.example import Example
 
 # Short chains teach the arithmetic sooner than the long ones that are tested.
 SHORT_CHAINS, SHORT_SHARE = range(1, chains.LENGTHS.start), 0.3
+MAX_WEIGHTS = 10**9
 
 Pair = tuple[list[int], list[int]]
 
@@ -29,11 +30,11 @@ class BackboneRecipe:
     ``vocab_size`` applies to a text file alone.
     """
 
-    width: PositiveInt = 64
-    layers: PositiveInt = 4
-    heads: PositiveInt = 4
-    length: PositiveInt = 24
-    vocab_size: Annotated[int, Field(ge=258)] = 1024
+    width: Size = 64
+    layers: Layers = 4
+    heads: Size = 4
+    length: Size = 24
+    vocab_size: Annotated[int, Field(ge=258, le=1 << 18)] = 1024
     p_uniform: Annotated[float, Field(ge=0, lt=1)] = 0.1
     steps: PositiveInt = 7000
     lr: PositiveFloat = 6e-3
@@ -42,6 +43,8 @@ class BackboneRecipe:
     def __post_init__(self) -> None:
         if self.width % (2 * self.heads):
             raise ValueError(f"width must be a multiple of twice the heads, {2 * self.heads}")
+        if 12 * self.layers * self.width**2 > MAX_WEIGHTS:
+            raise ValueError(f"its width and layers are over the limit of {MAX_WEIGHTS:,} weights")
 
 
 @dataclass(frozen=True)

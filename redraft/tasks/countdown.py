@@ -55,6 +55,17 @@ def evaluate(expression: str) -> tuple[Fraction, list[int]]:
     return _value(ast.parse(expression, mode="eval").body, used), used
 
 
+def _reaches(answer: str, nums: list[int], target: int) -> bool:
+    if len(answer) > _MAX_EXPRESSION:
+        return False
+    try:
+        sides = [evaluate(side) for side in answer.split("=")]
+    except (ValueError, SyntaxError, ZeroDivisionError):
+        return False
+    uses_all = any(sorted(used) == sorted(nums) for _, used in sides)
+    return uses_all and all(value == target for value, _ in sides)
+
+
 def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
     while True:
         a, b, c = nums = [rng.randint(1, 100) for _ in range(3)]
@@ -72,13 +83,13 @@ def _whole(value: Any, column: str) -> int:
 
 
 class Countdown(Task):
-    columns: ClassVar = {"nums": ("numbers", "input"), "target": ("output",)}
+    required: ClassVar = {"nums": ("numbers", "input"), "target": ("output",)}
     default_prompt = (
         "Write an expression that equals the target. Use each of the numbers exactly once, and "
         f"only +, -, *, / and brackets. {answers.BOXED}\n\nNumbers: {{nums}}\nTarget: {{target}}"
     )
     default_prefill = answers.PREFILL
-    default_sizes: ClassVar = {"train": 4000, "test": 256}
+    default_sizes: ClassVar = {"train": 4000, "validation": 256, "test": 256}
 
     def source(self, split: Split) -> Iterator[Row]:
         return generated(_problems(random.Random(seed_from(self.seed, split)), split))
@@ -96,12 +107,7 @@ class Countdown(Task):
         }
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
-        answer = answers.final_answer(text).text
-        if len(answer) > _MAX_EXPRESSION:
-            return 0.0
-        try:
-            sides = [evaluate(side) for side in answer.split("=")]
-        except (ValueError, SyntaxError, ZeroDivisionError):
-            return 0.0
-        uses_all = any(sorted(used) == sorted(row["nums"]) for _, used in sides)
-        return float(uses_all and all(value == row["target"] for value, _ in sides))
+        reply = answers.own_turn(text)
+        inside = answers.tagged(reply)
+        stated = answers.boxed(inside or reply) or [inside or ""]
+        return float(all(_reaches(answer, row["nums"], row["target"]) for answer in stated))

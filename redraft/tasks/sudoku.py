@@ -14,6 +14,7 @@ from redraft.tasks.files.sources import generated
 from redraft.tasks.graders import answers
 
 CELLS, BLANKS = 16, 8
+_LISTED_GRIDS = re.compile(r"(?<![0-9])[0-9]{16}(?:,?\s+(?:or|and)\s+[0-9]{16})*(?![0-9])")
 _EXAMPLE_PUZZLE, _EXAMPLE_SOLUTION = "1030040220400301", "1234341221434321"
 
 
@@ -38,16 +39,23 @@ def solutions(puzzle: str) -> list[str]:
     return list(filter(re.compile(puzzle.replace("0", ".")).fullmatch, _grids()))
 
 
-def stated_grid(text: str) -> str:
-    """The digits that a reply gives as its grid."""
-    text = answers.without_end_tokens(text)
-    answer = answers.last_tagged(text) or answers.last_box(text) or ""
-    if runs := re.findall(r"(?<![0-9])[0-9]{16}(?![0-9])", answer or text):
-        return runs[-1]
-    answer = re.sub(
-        r"4\s*x\s*4|2\s*x\s*2|(?i:row)\s*\d\s*:", "", answers.last_box(answer) or answer
-    )
-    return "".join(re.findall("[0-9]", answer))[:CELLS]
+def stated_grids(text: str) -> list[str]:
+    """The digits that a reply gives as its grid. A hedge gives several."""
+    reply = answers.own_turn(text)
+    inside = answers.tagged(reply)
+    marked = " or ".join(answers.boxed(inside or reply)) or inside
+    if listed := _LISTED_GRIDS.findall(marked or reply):
+        return re.findall("[0-9]+", listed[-1])
+    parts = re.sub(r"4\s*x\s*4|2\s*x\s*2|(?i:row)\s*\d\s*:", "", marked or "").split(" or ")
+    grids = ["".join(re.findall("[0-9]", part)) for part in parts]
+    return [grid for grid in grids if len(grid) == CELLS] or ["".join(grids)[:CELLS]]
+
+
+def _share_right(grid: str, puzzle: str) -> float:
+    blanks = [cell for cell in range(CELLS) if puzzle[cell] == "0"]
+    right = max(sum(grid[cell] == s[cell] for cell in blanks) for s in solutions(puzzle))
+    altered = any(given not in ("0", said) for given, said in zip(puzzle, grid, strict=True))
+    return min(right, len(blanks) - altered) / len(blanks)
 
 
 def _problems(rng: random.Random, split: Split) -> Iterator[dict[str, Any]]:
@@ -69,7 +77,7 @@ def _digits(value: Any, column: str) -> str:
 
 
 class Sudoku(Task):
-    columns: ClassVar = {"puzzle": (), "solution": ()}
+    required: ClassVar = {"puzzle": (), "solution": ()}
     default_prompt = (
         "Complete a 4x4 Sudoku. It is written as 16 digits, row by row, with 0 for an empty cell. "
         f"Every row, column and 2x2 box must hold 1, 2, 3 and 4. {answers.FORMAT}, as 16 "
@@ -82,7 +90,7 @@ class Sudoku(Task):
         f"</reasoning>\n<answer>\n{_EXAMPLE_SOLUTION}\n</answer>\n\nPuzzle: {{puzzle}}"
     )
     default_prefill = answers.PREFILL
-    default_sizes: ClassVar = {"train": 4000, "test": 256}
+    default_sizes: ClassVar = {"train": 4000, "validation": 256, "test": 256}
     gives_partial_credit = True
 
     def source(self, split: Split) -> Iterator[Row]:
@@ -101,8 +109,4 @@ class Sudoku(Task):
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         """The share of blanks that match the closest solution; below 1 if a given was altered."""
-        puzzle, grid = row["puzzle"], stated_grid(text).ljust(CELLS)
-        blanks = [cell for cell in range(CELLS) if puzzle[cell] == "0"]
-        right = max(sum(grid[cell] == s[cell] for cell in blanks) for s in solutions(puzzle))
-        altered = any(given not in ("0", said) for given, said in zip(puzzle, grid, strict=True))
-        return min(right, len(blanks) - altered) / len(blanks)
+        return min(_share_right(grid.ljust(CELLS), row["puzzle"]) for grid in stated_grids(text))

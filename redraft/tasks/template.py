@@ -1,28 +1,50 @@
 """Prompt templates, with a ``{column}`` slot for each field of a row."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
-_SLOT = re.compile(r"(?P<before>[\w^]?)\{(?P<name>[^\W\d]\w*)\}")
+from redraft.errors import RedraftError
+
+_NAME = r" *[^\W\d][\w -]*"
+_PIECE = re.compile(
+    # LaTeX takes its arguments first. A typed \n or \t is no command.
+    rf"(?P<latex>(?:\\(?![nt]\{{)[A-Za-z]+\*?(?:\[[^\]]*\])?|[\^_])(?:\{{[^{{}}]*\}})+)"
+    rf"|\{{(?P<doubled>\{{{_NAME}\}})\}}|\{{(?P<slot>{_NAME})\}}"
+)
 
 
-def slots(template: str) -> set[str]:
-    return {match["name"].lower() for match in _SLOT.finditer(template)}
+class Template:
+    r"""``{name}`` is a slot. LaTeX arguments stay as they are, and ``{{name}}`` gives ``{name}``.
 
+    Example:
+        >>> print(Template(r"{question} End with \boxed{answer}.").fill({"question": "1 + 1?"}))
+        1 + 1? End with \boxed{answer}.
+    """
 
-def fill(template: str, fields: Mapping[str, Any]) -> str:
-    """Put a row into a template. The braces of LaTeX, as in ``\\boxed{x}``, stay as they are."""
+    def __init__(self, text: str, gold: Collection[str] = ()) -> None:
+        self.text = text
+        named = (piece["slot"].strip().lower() for piece in _PIECE.finditer(text) if piece["slot"])
+        self.slots = list(dict.fromkeys(named))
+        if not self.slots:
+            raise RedraftError("The prompt template has no {column} slot.")
+        for name in set(self.slots) & set(gold):
+            raise RedraftError(
+                f"The prompt template would show the model the right answer, in {{{name}}}. For "
+                f"those braces as text, write {{{{{name}}}}}."
+            )
 
-    def value(slot: re.Match[str]) -> str:
-        if (name := slot["name"].lower()) in fields:
-            return f"{slot['before']}{fields[name]}"
-        if slot["before"] or template[: slot.start()].endswith("}"):
-            return slot[0]
-        raise ValueError(
-            f"the prompt template needs the column '{name}' (found: {', '.join(fields)})"
-        )
+    def fill(self, fields: Mapping[str, Any]) -> str:
+        """The prompt of a row. Raises ValueError if it lacks a slot's column."""
 
-    if not slots(template):
-        raise ValueError("the prompt template has no {column} slot")
-    return _SLOT.sub(value, template)
+        def value(piece: re.Match[str]) -> str:
+            if piece["slot"] is None:
+                return piece["latex"] or piece["doubled"]
+            if (name := piece["slot"].strip().lower()) not in fields:
+                raise ValueError(
+                    f"the prompt template needs the column '{name}' (found: {', '.join(fields)}). "
+                    f"For those braces as text, write {{{piece[0]}}}"
+                )
+            return str(fields[name])
+
+        return _PIECE.sub(value, self.text)

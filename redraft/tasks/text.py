@@ -12,18 +12,17 @@ from redraft.tasks.files.sources import generated
 class Text(Task):
     """Prompts, drafts or both, with no reward unless the user gives one."""
 
-    default_sizes: ClassVar = {"train": 256, "test": 16}
+    default_sizes: ClassVar = {"train": 256, "validation": 16, "test": 16}
     has_grader = False
+    gold: ClassVar = ()
 
     def source(self, split: Split) -> Iterator[Row]:
-        name = "" if split == "test" else "train-"
+        name = "" if split == "test" else f"{split}-"
         return generated({"id": f"{name}{number}", "prompt": ""} for number in count(1))
 
     def parse(self, row: dict[str, Any]) -> dict[str, Any]:
-        if self._own_template:
+        if self.has_own_template:
             return row
         if not {"prompt", "draft"} & row.keys() and row.keys() != {"id"}:
             raise ValueError(f"the column 'draft' or 'prompt' is missing (found: {', '.join(row)})")
-        if not isinstance(row.get("prompt", ""), str):
-            raise ValueError(f"'prompt' should be text, not {type(row['prompt']).__name__}")
         return {"prompt": "", **row}

@@ -2,7 +2,9 @@
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,67 +24,78 @@ def column_name(cell: str) -> str:
     return cell.strip().lower()
 
 
-def _header(path: Path, lines: list[str], known: Collection[str]) -> dict[str, Any]:
-    """Check that the first line with any text is the header, and return the dialect it shows."""
+def _header(path: Path, lines: list[str], known: Collection[str]) -> tuple[int, dict[str, Any]]:
+    """The number of the header's line, and the dialect that it shows."""
 
-    def known_columns(line: str, delimiter: str) -> int:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        return sum(column_name(cell) in known for cell in cells)
+    def cells(line: str, delimiter: str) -> list[str]:
+        found = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+        return [column_name(cell) for cell in found if cell.strip()]
 
-    filled = [(n, line) for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + ' "')]
-    for number, line in filled:
-        delimiter = max(
-            "\t" + _DELIMITERS if path.suffix == ".tsv" else _DELIMITERS,
-            key=lambda d: known_columns(line, d),
-        )
-        if known_columns(line, delimiter) == 0:
-            continue
-        if number != filled[0][0]:
-            raise RedraftError(
-                f"{path}, line {filled[0][0]}: there is a title above the header, which is on "
-                f"line {number}. Delete the lines above the header."
-            )
-        return {"delimiter": delimiter, "skipinitialspace": f"{delimiter} " in line}
+    filled = [n for n, line in enumerate(lines, 1) if line.strip(_DELIMITERS + ' "')]
     if not filled:
         raise RedraftError(f"{path} is empty: it has no rows.")
-    raise RedraftError(
-        f"{path}, line {filled[0][0]}: the header has none of the columns "
-        f"{', '.join(sorted(known))}. It reads: {filled[0][1][:80]}"
-    )
+    delimiters = "\t" * (".tsv" in path.suffixes) + _DELIMITERS
+    names = {(n, d): cells(lines[n - 1], d) for n in filled for d in delimiters}
+    counts = {reading: len(set(known) & set(found)) for reading, found in names.items()}
+    number, delimiter = header = max(counts, key=counts.__getitem__)
+    if counts[header] == 0:
+        raise RedraftError(
+            f"{path}, line {filled[0]}: the header has none of the columns "
+            f"{', '.join(sorted(known))}. It reads: {lines[filled[0] - 1][:80]}"
+        )
+    # With one known name in it, it could be a row, unless the lines above it are narrower.
+    above = [len(names[n, delimiter]) for n in filled if n < number]
+    if counts[header] == 1 and max(above, default=0) >= len(names[header]):
+        raise RedraftError(
+            f"{path}, line {filled[0]}: this could be a row, or a title above the header on line "
+            f"{number}. Put the header first."
+        )
+    spaced = f"{delimiter} " in lines[number - 1]
+    return number, {"delimiter": delimiter, "skipinitialspace": spaced}
+
+
+def _swallows_rows(cells: list[str], names: list[str], delimiter: str) -> bool:
+    """Whether a quoted cell of several lines is more likely a stray quote, and the rows after."""
+    for column, cell in enumerate(cells):
+        _, *lines = cell.split("\n")
+        if not lines or len(names) < 2:
+            continue
+        widths = [line.count(delimiter) for line in lines]
+        # Text is full of commas, so there the lines must also go on counting the rows.
+        numbered = re.fullmatch(r"[0-9]{1,9}", cells[0])
+        counts_on = numbered and lines[0].startswith(f"{int(numbered[0]) + 1}{delimiter}")
+        in_step = widths == [len(names) - 1] * (len(lines) - 1) + [column] and any(widths)
+        if in_step and (delimiter == "\t" or counts_on):
+            return True
+    return False
 
 
 def read_table(path: Path, text: str, known: Collection[str]) -> Iterator[tuple[str, Any]]:
     """The place and the named cells of each row. A header is a line with a ``known`` column."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    dialect = _header(path, text.split("\n", 20)[:20], known)
-    reader = csv.reader(io.StringIO(text), strict=True, **dialect)
-    names: list[str] = []
-    line = 1
+    first, dialect = _header(path, text.split("\n", 20)[:20], known)
+    reader = csv.reader(islice(io.StringIO(text), first - 1, None), strict=True, **dialect)
+    line = first
     try:
+        names = [column_name(cell) for cell in next(reader)]
+        for twice in {name for name in names if name and names.count(name) > 1}:
+            raise RedraftError(f"{path}, line {line}: the column '{twice}' appears twice.")
+        line = first + reader.line_num
         for cells in reader:
-            place, line = f"line {line}", reader.line_num + 1
-            if not any(map(str.strip, cells)):
-                continue
-            if not names:
-                names = [column_name(cell) for cell in cells]
-                if twice := {name for name in names if name and names.count(name) > 1}:
-                    raise RedraftError(
-                        f"{path}, {place}: the column '{twice.pop()}' appears twice."
-                    )
-            elif any(map(str.strip, cells[len(names) :])):
+            place, line = f"line {line}", first + reader.line_num
+            if any(map(str.strip, cells[len(names) :])):
                 raise RedraftError(
                     f"{path}, {place}: {len(cells)} cells under a header of {len(names)}. "
                     f"Put quotes around text that holds {dialect['delimiter']!r}."
                 )
-            else:
-                yield (
-                    place,
-                    {
-                        name: cell or EMPTY_CELL
-                        for name, cell in zip(names, cells, strict=False)
-                        if name
-                    },
+            if _swallows_rows(cells, names, dialect["delimiter"]):
+                raise RedraftError(
+                    f"{path}, {place}: a quote opens here and closes on line {line - 1}, around "
+                    'what looks like more rows. Write a quote in a text as "", inside quotes.'
                 )
+            if any(map(str.strip, cells)):
+                named = zip(names, cells, strict=False)
+                yield place, {name: cell or EMPTY_CELL for name, cell in named if name}
     except csv.Error as error:
         raise RedraftError(
             f"{path}, line {line}: a quote is misplaced or never closed ({error})."

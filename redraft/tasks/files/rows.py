@@ -1,16 +1,20 @@
 """Read a user's file into rows. Every complaint names the file, the row and the cause."""
 
-import json
+import gzip
+import io
 import re
+import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from redraft.errors import RedraftError
 from redraft.tasks.files.delimited import column_name, read_table
+from redraft.tasks.files.json_rows import read_json, read_jsonl
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FIELD_CHARACTERS = 1_000_000
+MAX_DEPTH = 32
 PLAIN_TEXT = (".txt", ".md")
 
 
@@ -24,10 +28,11 @@ class Row(NamedTuple):
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, without a byte order mark and with plain line ends."""
     _check_file(path)
+    content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        line = path.read_bytes()[: error.start].count(b"\n") + 1
+        line = content[: error.start].count(b"\n") + 1
         raise RedraftError(
             f"{path}, line {line}: the encoding is not UTF-8. Save it as UTF-8."
         ) from error
@@ -37,6 +42,17 @@ def read_text(path: Path) -> str:
     return text
 
 
+def _unzipped(path: Path) -> bytes:
+    try:
+        with gzip.open(path) as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise RedraftError(f"{path}: not a whole gzip file ({error}).") from error
+    if len(content) > MAX_FILE_BYTES:
+        raise RedraftError(f"{path} unpacks to over the limit of {MAX_FILE_BYTES >> 30} GB.")
+    return content
+
+
 def line_ends(path: Path) -> list[str]:
     """What ends each line of a text file. A last line with no end gets none."""
     return [*(end.decode() for end in re.findall(rb"\r\n?|\n", path.read_bytes())), ""]
@@ -44,15 +60,18 @@ def line_ends(path: Path) -> list[str]:
 
 def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
     """The rows of a file, less the blank ones. A header is a line that holds a ``known`` column."""
-    readers = {".jsonl": _jsonl, ".ndjson": _jsonl, ".json": _json, ".parquet": _parquet}
-    suffix = path.suffix.lower()
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     _check_file(path)
     if suffix in PLAIN_TEXT:
         rows = _lines(path)
     elif suffix in (".csv", ".tsv"):
         rows = read_table(path, read_text(path), known)
-    elif suffix in readers:
-        rows = readers[suffix](path)
+    elif suffix in (".jsonl", ".ndjson"):
+        rows = read_jsonl(path, read_text(path))
+    elif suffix == ".json":
+        rows = read_json(path, read_text(path), known)
+    elif suffix == ".parquet":
+        rows = _parquet(path)
     else:
         raise RedraftError(
             f"{path}: cannot read '{suffix}' files. Use JSONL, JSON, CSV, TSV, Parquet or TXT."
@@ -87,47 +106,27 @@ def _checked(place: str, fields: Any) -> Row:
             f"{place}: two fields differ only in case or spaces: {', '.join(fields)}."
         )
     for name, value in fields.items():
-        if not isinstance(value, str):
-            continue
+        _check_value(f"{place}: '{name}'", value)
+    # pandas writes NaN for a missing value.
+    return Row(place, {column_name(k): x for k, x in fields.items() if x is not None and x == x})
+
+
+def _check_value(what: str, value: Any, depth: int = 0) -> None:
+    if depth > MAX_DEPTH:
+        raise RedraftError(f"{what} is nested over the limit of {MAX_DEPTH} levels.")
+    if isinstance(value, list | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            _check_value(what, item, depth + 1)
+    elif isinstance(value, str):
         if len(value) > MAX_FIELD_CHARACTERS:
-            raise RedraftError(
-                f"{place}: '{name}' is over the limit of {MAX_FIELD_CHARACTERS:,} characters."
-            )
+            raise RedraftError(f"{what} is over the limit of {MAX_FIELD_CHARACTERS:,} characters.")
         if not value.isascii() and value.encode(errors="replace").decode() != value:
-            raise RedraftError(
-                f"{place}: '{name}' holds half of a surrogate pair, which is not text."
-            )
-    return Row(
-        place, {column_name(name): value for name, value in fields.items() if value is not None}
-    )
+            raise RedraftError(f"{what} holds half of a surrogate pair, which is not text.")
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Any]]:
     for number, line in enumerate(read_text(path).removesuffix("\n").split("\n"), 1):
         yield f"line {number}", {"draft": line}
-
-
-def _parse(path: Path, text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError as error:
-        line = first_line + error.lineno - 1
-        hint = (
-            " A file with one object a line should end in .jsonl." if "Extra" in error.msg else ""
-        )
-        raise RedraftError(f"{path}, line {line}: not valid JSON ({error.msg}).{hint}") from error
-
-
-def _jsonl(path: Path) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        if line.strip():
-            yield f"line {number}", _parse(path, line, number)
-
-
-def _json(path: Path) -> Iterator[tuple[str, Any]]:
-    rows = _parse(path, read_text(path).rstrip() or "[]", 1)
-    for number, fields in enumerate(rows if isinstance(rows, list) else [rows], 1):
-        yield f"row {number}", fields
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, Any]]:

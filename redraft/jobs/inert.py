@@ -1,0 +1,104 @@
+"""The one rule for options: each that a user types takes effect, or is refused.
+
+A job lists what is inert under its settings, as names or groups with the reason.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
+from redraft.backbones import Checkpoint
+from redraft.config import Composed
+from redraft.decoding.correct import Corrector
+from redraft.decoding.sampler import Sampler
+from redraft.errors import RedraftError
+from redraft.tasks import Task
+
+# Names, each of which covers the options under it, and why they do nothing. "!name" is spared.
+Inert = Iterator[tuple[Collection[str], str]]
+
+_FOR_PREDICTION = (
+    "accelerator benchmark callbacks detect_anomaly deterministic devices enable_progress_bar "
+    "inference_mode num_nodes plugins precision profiler strategy"
+)
+
+
+def _leaves(typed: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    """The typed names, but for those that only switch something off."""
+    for name, value in typed.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{name}.")
+        elif value not in (None, "none"):
+            yield prefix + name
+
+
+def _covers(patterns: Collection[str], name: str) -> bool:
+    def matches(pattern: str) -> bool:
+        return fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")
+
+    spared = any(matches(pattern[1:]) for pattern in patterns if pattern.startswith("!"))
+    return not spared and any(map(matches, patterns))
+
+
+def refuse(config: Composed, *inert: Inert) -> None:
+    """Raise if the user typed anything that is ``inert``."""
+    typed = list(_leaves(config.typed))
+    for patterns, reason in (pair for pairs in inert for pair in pairs):
+        for name in (name for name in typed if _covers(patterns, name)):
+            raise RedraftError(f"{name} would have no effect, since {reason}. Leave it out.")
+
+
+def of_task(task: Task, trains: bool) -> Inert:
+    """Of the ``task`` group, in a job that ``trains`` a planner or not."""
+    reads_training = trains or task.split in ("train", "validation")
+    if not reads_training:
+        yield ["task.train_path"] * (task.split is None), "nothing here reads training prompts"
+    if not trains and task.split != "train":
+        yield ["task.train_limit"], "nothing here reads training prompts"
+    if task.train_path and task.split in ("train", "validation"):
+        yield ["task.path"], f"task.split={task.split} comes from task.train_path"
+    if (
+        task.path
+        or (task.train_path and task.split)
+        or not (task.default_sizes and task.has_grader)
+    ):
+        yield ["task.seed"], "no problem is generated"
+    if task.reward is None:
+        yield ["task.reward_timeout"], "there is no task.reward"
+    if trains and task.is_graded:
+        yield ["planner.fluency_model"], "the task's reward gives the labels"
+
+
+def of_training(config: Composed, length: str | None) -> Inert:
+    """``length`` is the option that says how long the job trains, or None if it does not."""
+    if length is None:
+        spared = [f"!trainer.{name}" for name in _FOR_PREDICTION.split()]
+        yield ["trainer.*", *spared], "nothing is trained"
+        if config["planner"].get("path"):
+            yield (
+                ["planner.*", "!planner.path", "!planner.candidates"],
+                "the planner is trained already",
+            )
+        else:
+            yield ["planner"], "no planner is trained or given"
+    elif config["trainer"].keys() & {"max_epochs", "max_steps"}:
+        yield [length], "the trainer's own limit replaces it"
+
+
+def of_sampler(sampler: Sampler, varied: Collection[str] = ()) -> Inert:
+    """Of the ``sampler`` group, where a study sets the ``varied`` options."""
+    order = getattr(sampler, "order", None)
+    if order in ("random", "left_to_right") and "sampler.order" not in varied:
+        yield ["sampler.eos_anneal"], f"sampler.order={order} ranks by no logit"
+
+
+def of_corrector(
+    corrector: Corrector, checkpoint: Checkpoint, varied: Collection[str] = ()
+) -> Inert:
+    """The same for the ``correction`` group."""
+    if isinstance(corrector.selector, str) and "correction.selector" not in varied:
+        unread = "k" if corrector.selector == "nll_dynamic" else "alpha"
+        yield [f"correction.{unread}"], f"the selector {corrector.selector} does not read it"
+    probes = corrector.method == "probe" or (corrector.method == "auto" and checkpoint.only_masks)
+    if not probes and "correction.method" not in varied:
+        yield ["correction.groups", "correction.error_rate"], "the backbone is not probed"
