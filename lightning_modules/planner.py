@@ -50,7 +50,7 @@ class PlannerModule(LightningModule):
         entries, _, backbone, sampler, problems = data.rollouts
         forwards = sum(entry.forwards for entry in entries)
         notes = {"sampler": sampler, "prompts": len(entries), "forwards": forwards}
-        notes["problems"] = problems
+        notes["problems"] = list(problems)
         sizes = entries[0].hidden().shape[-1], entries[0].length
         return cls(
             asdict(replace(data.recipe, path=None)), *sizes, list(backbone), notes, data.seed

@@ -23,6 +23,7 @@ from redraft.diffusion.sampling import Streams
 
 ROOT = Path(__file__).parents[1]
 GOLDEN = ROOT / "tests" / "golden"
+CASES = ROOT / "tests" / "cases"
 ROBERTA = "FacebookAI/roberta-base"
 GPT2 = "openai-community/gpt2"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

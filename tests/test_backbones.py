@@ -101,12 +101,14 @@ def test_gidd_has_the_released_parameter_counts(shape, count):
         ("llada", {"n_layers": 3}, "missing weight"),
         ("llada", {"n_layers": 1}, "unexpected weight"),
         ("llada", {"mlp_hidden_size": 96}, "misshapen weight"),
-        ("dream", {"rope_scaling": {"factor": 2}}, "rope_scaling"),
+        ("dream", {"rope_scaling": {"factor": 2}}, "RoPE scaling of the type 'None'"),
+        ("dream", {"rope_parameters": {"rope_type": "dynamic"}}, "the type 'dynamic'"),
+        ("llada", {"num_experts": 64}, "num_experts=64 is not supported"),
         ("dream", {"num_hidden_layers": 3}, "missing weight"),
         ("gidd", {"num_hidden_layers": 3}, "missing weight"),
         ("gidd", {"timestep_cond_dim": 8}, "misshapen weight"),
         ("gidd", {"p_uniform": 1.5}, "p_uniform"),
-        ("gidd", {"model_type": "unheard_of"}, "Cannot load"),
+        ("gidd", {"model_type": "unheard_of"}, "the model_type 'unheard_of'"),
     ],
 )
 def test_a_checkpoint_that_does_not_fit_is_refused(name, changes, message):

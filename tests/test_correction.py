@@ -3,7 +3,7 @@ import re
 
 import pytest
 import torch
-from support import Scripted, script, state_of
+from support import Scripted, last, script, state_of
 
 from redraft import Pipeline
 from redraft.config import compose
@@ -98,7 +98,9 @@ def test_a_long_text_is_corrected_to_its_last_token():
 def test_end_tokens_and_what_follows_them_never_change():
     backbone = Scripted.saying(script({}, {1: 1, 2: 0.9}, {257: 1, 2: 0.9}, {1: 1, 2: 0.9}))
     corrector = Corrector(method="direct", temperature=5, k=3, steps=1)
-    records = Pipeline(backbone, Unmask(length=3, steps=1), corrector).generate([""] * 20)
+    records = Pipeline(backbone, Unmask(length=3, steps=1, temperature=0), corrector).generate(
+        [""] * 20
+    )
     assert {tuple(record.tokens[1:]) for record in records} == {(257, 1)}
     assert len({record.tokens[0] for record in records}) > 1
 
@@ -192,3 +194,13 @@ def test_presets(name, expected):
         instantiate("correction", compose("evaluate", [f"correction={name}"])["correction"])
         == expected
     )
+
+
+@pytest.mark.parametrize(("broken", "place"), [((158, 222, 64), 2), ((64, 222, 247), 0)])
+def test_a_fragment_is_proposed_only_where_it_completes_a_character(golden, broken, place):
+    quote = golden["llada"].codec.encode("\u2019")
+    wishes = [{quote[place]: 9, id_: 0} for id_ in (*broken, 65, 65)]
+    backbone = Scripted.saying(script(*wishes))
+    state = state_of(backbone, [[]], torch.tensor([[*broken, 65, 65]]))
+    mended = last(Corrector(method="direct", temperature=0, k=5).run(backbone, state)).tokens
+    assert backbone.codec.decode(mended[0].tolist()) == "\u2019bb"

@@ -76,7 +76,7 @@ def test_grading_loads_no_model(monkeypatch):
     result = values(
         run(
             "evaluate",
-            f"backbone=llada task=sudoku task.path={write_jsonl('a.jsonl', rows)} "
+            f"experiment=llada_sudoku task.path={write_jsonl('a.jsonl', rows)} "
             "correction=none metrics=none",
         )
     )
@@ -133,7 +133,7 @@ def test_a_run_that_failed_at_once_does_not_block_its_folder():
 )
 def test_every_shipped_config_builds(path):
     job = "train" if path.stem == "backbone" else "study"
-    config = compose(job, [f"{path.parent.name}={path.stem}"])
+    config = compose(job, [f"{path.parent.name}={path.stem}", "task.path=a.txt"])
     assert Parts(config).sampler
     for name, node in config.get("metrics", {}).items():
         needs = {"backbone": None} if name.startswith("self_") else {}

@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -14,6 +15,7 @@ ROWS = [
     {"question": "Zoë has 3, 李 has 4; how many?", "answer": "7"},
     {"question": 'Say "two"\nagain', "answer": "2"},
 ]
+COLUMNS = {name: [row[name] for row in ROWS] for name in ROWS[0]}
 CSV = 'question,answer\n"Zoë has 3, 李 has 4; how many?",7\n"Say ""two""\nagain",2\n'
 JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
 
@@ -37,6 +39,15 @@ def examples(name, content, task=Gsm8k, **options):
         ("a.jsonl", "\ufeff\r\n" + JSONL.replace("\n", "\r\n\r\n")),
         ("a.jsonl", JSONL.replace('"7"', "7").replace('"answer"', '"Answer "').rstrip()),
         ("a.json", json.dumps(ROWS, indent=2)),
+        ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)),
+        ("a.csv", "My problems\n\n" + CSV),
+        ("a.csv", "Question,\nExported,Monday\n" + CSV),
+        ("a.jsonl", JSONL.replace('"7"', '["7"]').replace('"2"', "2.0")),
+        ("a.json", json.dumps(COLUMNS)),
+        ("a.json", json.dumps({name: dict(enumerate(x)) for name, x in COLUMNS.items()})),
+        ("a.json", json.dumps(dict(enumerate(ROWS)))),
+        ("a.json", json.dumps({"schema": {}, "data": ROWS})),
+        ("a.json", json.dumps({"columns": [*COLUMNS], "data": [[*r.values()] for r in ROWS]})),
     ],
 )
 def test_files_as_people_save_them_read_alike(name, content):
@@ -58,11 +69,22 @@ def test_parquet_reads_alike():
             "id,question,answer\n7,q,1\n7,r,2\n",
             "a.csv, line 3: duplicate id '7', first used at line 2",
         ),
-        (
-            "a.csv",
-            "My problems\n\n" + CSV,
-            "a.csv, line 1: there is a title above the header, which is on line 3",
-        ),
+        ("a.csv", "My problems\n\nquestion,answer\nq,\n", "line 4: the column 'answer' is missing"),
+        ("a.csv", "My notes\ndraft\nText\n", "line 1: this could be a row, or a title"),
+        ("a.tsv", 'id\tdraft\n1\t"Hi, she said.\n2\tb\n3\tc"\n', "line 2: a quote opens here"),
+        ("a.csv", 'id,draft\n1,"Hi\n2,b\n3,c"\n', "closes on line 4"),
+        ("a.csv", "question,answer,draft\nq,1,one\nr,2\n", "line 3 has no draft, unlike line 2"),
+        ("a.json", '{"question": ["a", "b"], "answer": [1]}', "columns differ in length"),
+        ("a.jsonl", '{"question": "q", "answer": NaN}', "'answer' is missing or empty"),
+        ("a.jsonl", '{"question": "q", "answer": [1, 2]}', "'answer' should be one value"),
+        ("a.jsonl", '{"question": ["q"], "answer": 1}', "'question' should be text, or turns"),
+        ("a.jsonl", '{"question": "q", "answer": 1, "response": "1"}', "columns.draft=response"),
+        ("a.jsonl", '{"question": "q", "answer": 1, "darft": "1"}', "columns.draft=darft"),
+        pytest.param("a.jsonl", "[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param("a.jsonl", f'{{"x": {"[" * 99}{"]" * 99}}}', "limit of 32 levels", id="nest"),
+        pytest.param("a.jsonl", f'{{"x": {"9" * 5000}}}', "a number is too long", id="digits"),
+        ("a.jsonl.gz", gzip.compress(JSONL.encode(), mtime=0)[:-9], "not a whole gzip file"),
+        ("a.csv", "id,question,answer\n\x1b[2J,q,1\n\x1b[2J,r,2\n", r"duplicate id '\\x1b\[2J'"),
         ("a.csv", "question,answer\nOne, two,3\n", "a.csv, line 2: 3 cells under a header of 2"),
         ("a.csv", 'question,answer\n"open,3\nq,4\n', "a.csv, line 2: a quote"),
         ("a.csv", "question,answer,Answer\nq,1,2\n", "'answer' appears twice"),
@@ -129,16 +151,6 @@ def test_draws_follow_a_row_wherever_it_stands():
     assert [e.key for e in forwards] == [e.key for e in backwards[::-1]]
 
 
-def test_a_users_template_leaves_latex_and_slots_in_the_data_alone():
-    row = json.dumps({"question": "{answer} ${x}", "answer": 1})
-    assert (
-        examples("a.jsonl", row, prompt=r"Q: {Question} \boxed{}")[0].prompt
-        == r"Q: {answer} ${x} \boxed{}"
-    )
-    with pytest.raises(RedraftError, match="needs the column 'typo'"):
-        examples("a.jsonl", row, prompt="Q: {typo}")
-
-
 def test_limits_are_refused(monkeypatch):
     with pytest.raises(RedraftError, match="line 1: 'draft' is over the limit"):
         examples("a.txt", "x" * 1_000_001, Text)
@@ -147,13 +159,6 @@ def test_limits_are_refused(monkeypatch):
     monkeypatch.setattr(files, "MAX_FILE_BYTES", 10)
     with pytest.raises(RedraftError, match="over the limit"):
         examples("a.jsonl", JSONL)
-
-
-def test_a_lone_file_is_split_by_prompt():
-    rows = [{"question": f"q{i % 20}", "answer": 1} for i in range(60)]
-    train, test = Gsm8k(path=write_jsonl("a.jsonl", rows)).train_and_test()
-    assert (len(train), len(test)) == (48, 12)
-    assert not {e.prompt for e in train} & {e.prompt for e in test}
 
 
 def test_hub_data_sets_are_read_in_their_published_layouts(monkeypatch):

@@ -76,3 +76,10 @@ def test_help_imports_nothing_heavy_and_errors_show_no_traceback():
     assert "argparse" in imports and "torch" not in imports and "hydra" not in imports
     error = shell([sys.executable, ROOT / "evaluate.py", "tusk=text"], code=1).stderr
     assert error.startswith("error: There is no option 'tusk'") and len(error.splitlines()) == 1
+
+
+def test_make_refuses_an_old_python_before_it_builds_anything():
+    for name in ("Makefile", "pyproject.toml", "constraints.txt"):
+        shutil.copy(ROOT / name, name)
+    assert "needs Python 3.11" in shell(["make", "run", "PYTHON=false"], code=2).stdout
+    assert not Path(".venv").exists()

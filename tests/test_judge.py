@@ -30,7 +30,7 @@ class Stub(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        prompt, key = body["messages"][0]["content"], self.headers["Authorization"]
+        prompt, key = body["messages"][-1]["content"], self.headers["Authorization"]
         self.server.seen.append((prompt, key, body))
         replies = {
             "SEVEN": verdict(7),
@@ -53,9 +53,18 @@ class Stub(BaseHTTPRequestHandler):
             "usage": {"prompt_tokens": min(len(prompt.split()), 2000)},
         }
         error = {"error": {"message": f"exceeds the context size; your key is {key}"}}
+        for name in {"max_tokens", "temperature"} & body.keys() if body["model"] == "new" else ():
+            status, error = 400, {"error": {"message": f"Unsupported parameter: '{name}'."}}
+        if body["model"] == "plain":
+            status, error = 400, {"error": {"message": f"No json_schema here, {key}."}}
+        if body["model"] == "mute":
+            reply["choices"][0]["message"]["content"] = ""
+        if "SWAMPED" in prompt or ("BUSY" in prompt and len(self.server.seen) < 7):
+            status, error = 429, {"error": {"message": "Slow down."}}
         self.send_response(status)
+        self.send_header("retry-after-ms", "1")
         self.send_header("Content-Type", "application/json")
-        self.send_header("x-should-retry", "false")
+        self.send_header("x-should-retry", str(status == 429).lower())
         self.end_headers()
         self.wfile.write(json.dumps(reply if status == 200 else error).encode())
 
@@ -129,6 +138,8 @@ def test_a_judge_that_cannot_serve_is_found_before_decoding(server, monkeypatch)
         f"url=http://127.0.0.1:{free_port()}/v1": "No judge answers",
         f"url={server.url} metrics.judge.model=missing": "has no model 'missing'",
         f"url={server.url} metrics.judge.model=locked": "wants a valid key",
+        f"url={server.url} metrics.judge.model=plain": r"400: No json_schema here, Bearer \[key",
+        f"url={server.url} metrics.judge.model=mute": "gives empty replies",
         f"url={server.url}?key=sk-secret": "Put its key in",
     }
     for option, message in problems.items():
@@ -146,6 +157,32 @@ def test_the_key_reaches_the_server_and_no_file(server, monkeypatch):
     assert not [
         path for path in Path().rglob("*") if path.is_file() and b"sk-secret" in path.read_bytes()
     ]
+
+
+def test_a_model_that_refuses_the_usual_parameters_is_asked_without_them(server):
+    assert Judge(url=server.url, model="new", system="Be fair.")(["SEVEN"])["judge"] == 7
+    request = server.seen[-1][2]
+    assert request["max_completion_tokens"] == 800
+    assert request["messages"][0] == {"role": "system", "content": "Be fair."}
+
+
+def test_a_busy_server_is_waited_for_and_never_scored(server):
+    assert Judge(url=server.url)(["BUSY"])["judge"] == 3
+    with pytest.raises(RedraftError, match="HTTP 429: Slow down"):
+        Judge(url=server.url)(["SWAMPED"])
+
+
+def test_a_run_with_no_verdict_fails(server):
+    Path("a.txt").write_text("NULL\nCRASH\n")
+    with pytest.raises(RedraftError, match="graded no text: 2 requests failed"):
+        run("evaluate", f"{OFFLINE} metrics.judge.url={server.url}")
+
+
+def test_a_damaged_reply_in_the_cache_is_asked_again(server):
+    for _ in range(2):
+        assert Judge(url=server.url, cache_dir="cache")(["SEVEN"])["judge"] == 7
+        next(Path("cache").rglob("*.json")).write_text('{"clar')
+    assert len(server.seen) == 2
 
 
 def test_a_key_for_another_service_is_not_sent(server, monkeypatch):

@@ -22,7 +22,7 @@ from redraft.metrics import (
     Similarity,
 )
 from redraft.metrics.fluency import fluency
-from redraft.metrics.intervals import bootstrap, mean_of
+from redraft.metrics.intervals import mean_of
 from redraft.metrics.ranking import OpeningRanking
 from redraft.records import Record
 
@@ -179,7 +179,7 @@ def test_intervals_have_the_textbook_width_and_pair():
         (0.451, 0.5, 0.549), abs=0.007
     )
     noise = np.random.default_rng(1).normal(size=50)
-    gap = bootstrap([mean_of("x", noise + 1)])[0]["x"] - bootstrap([mean_of("x", noise)])[0]["x"]
+    gap = mean_of(noise + 1) - mean_of(noise)
     assert (gap.low, gap.high) == pytest.approx((1, 1))
 
 
@@ -187,3 +187,25 @@ def test_openings_are_ranked_within_their_prompt():
     scores, labels = torch.tensor([3.0, 2, 1, 9, 8, 5, 4]), torch.tensor([1.0, 0, 1, 0, 1, 1, 1])
     result = OpeningRanking()(scores, labels, torch.tensor([0, 0, 0, 4, 4, 7, 7]))
     assert (result["accuracy"].item(), result["auc"].item()) == pytest.approx((2 / 3, 0.25))
+
+
+def test_self_accuracy_gives_a_random_model_no_credit(golden):
+    assert (
+        SelfAccuracy(golden["llada"])(["Any text at all, which random weights cannot know."]) < 0.1
+    )
+
+
+def test_a_bare_string_is_one_text():
+    assert Entropy()("a b c d") == Entropy()(["a b c d"]) > 1
+    assert Bleu().interval("one two three", drafts="one two three").value == pytest.approx(100)
+
+
+@pytest.mark.parametrize(
+    "text", ["图书馆下午五点关门。", "としょかんはしまる", "ห้องสมุดปิด", "Two words", "One"]
+)
+def test_unchanged_text_in_any_script_has_full_bleu(text):
+    assert Bleu()([text], [text]) == pytest.approx(100)
+
+
+def test_one_changed_character_costs_chinese_part_of_its_bleu():
+    assert 50 < Bleu()(["图书馆下午六点关门了吗"], ["图书馆下午五点关门了吗"]) < 90

@@ -88,7 +88,7 @@ def test_code_that_only_the_folder_names_is_not_run(job, group, options):
     Path("grid.yaml").write_text("sampler: {order: noisy.Mine}")
     config = compose(job, [])
     config[group] |= options
-    Path("config.yaml").write_text(yaml.safe_dump(config))
+    Path("config.yaml").write_text(yaml.safe_dump(dict(config)))
     with pytest.raises(RedraftError, match="type it again"):
         compose(job, [], Path())
     assert not Path("it_ran").exists()

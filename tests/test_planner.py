@@ -112,15 +112,15 @@ def test_evaluating_with_the_planner_repeats_its_test(trained):
     plain = run("evaluate", f"{options} run_dir=plain")
     assert values(plain)["final/accuracy"] == values(trained)["test/confidence"]
     # The gain and its interval are those of the two evaluations, paired by example.
-    gains = [
-        a["reward"] - b["reward"] for a, b in zip(samples(planned), samples(plain), strict=True)
-    ]
+    after, before = (
+        Accuracy().interval([r["reward"] for r in samples(f)]) for f in (planned, plain)
+    )
     stated = json.loads((trained / "metrics.json").read_text())["test/planner_gain"]
-    assert stated == pytest.approx(Accuracy().interval(gains).to_json())
+    assert stated == pytest.approx((after - before).to_json())
 
 
 def test_a_planner_refuses_another_backbone_or_window(trained):
-    with pytest.raises(RedraftError, match="trained on the backbone 'mini'"):
+    with pytest.raises(RedraftError, match="trained on the backbone 'bundled:mini'"):
         run("evaluate", f"planner=default planner.path={trained} backbone.path={GOLDEN}/gidd")
     with pytest.raises(RedraftError, match=r"sampler\.length=24, not 20"):
         Pipeline.from_pretrained("mini", planner=trained).generate("1 +2 ?", length=20)
@@ -183,7 +183,7 @@ def test_the_papers_presets_run_end_to_end(backbone, task):
     )
     both = (
         f"planner=paper planner.path={trained} sampler.eos_anneal=3 correction.steps=1 "
-        "correction.groups=2"
+        "correction=nll correction.groups=2"
     )
     rows = samples(run("evaluate", f"{common} {both} run_dir=used metrics=none"))
     assert all(
@@ -227,7 +227,7 @@ def test_a_backbone_trains_on_a_users_text():
     small = "model.width=32 model.layers=2 model.length=8 model.steps=400 batch_size=32"
     folder = run("train", f"experiment=backbone task.path=corpus.txt {small}") / "backbone"
     pipeline = Pipeline.from_pretrained(shutil.move(folder, "moved"))
-    assert pipeline.generate(order="left_to_right")[0].text in (
+    assert pipeline.generate(order="left_to_right", temperature=0)[0].text in (
         "the cat sat on the mat",
         "the dog lay on the rug",
     )

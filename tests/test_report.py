@@ -100,12 +100,20 @@ def test_runs_are_compared_in_pairs_with_their_differences_named():
     )
     found = compare([RunFolder(few), RunFolder(many)])
     accuracy, forwards = found["tables"]["Comparison"]
-    assert accuracy["run 1"]["value"] == values(few)["final/accuracy"]
-    assert forwards["run 2 - run 1"] == {"value": 19, "low": 19, "high": 19}
+    assert accuracy["5"]["value"] == values(few)["final/accuracy"]
+    assert forwards["24 - 5"] == {"value": 19, "low": 19, "high": 19}
     assert {
         "Paired over 5 shared examples.",
-        "Run 2 differs in settings.sampler.steps: 5 -> 24",
+        "24 differs in settings.sampler.steps: 5 -> 24",
     } <= set(found["notes"])
     other = run("evaluate", "task.limit=5 task.seed=1 metrics=none correction=none")
     with pytest.raises(RedraftError, match="no example in common"):
         compare([RunFolder(few), RunFolder(other)])
+
+
+def test_the_page_is_capped_by_its_size(monkeypatch):
+    monkeypatch.setattr("redraft.report.page.MAX_SAMPLE_BYTES", 1 << 20)
+    Path("long.txt").write_text(("<" * 50_000 + "\n") * 30)
+    folder = run("evaluate", "task=text task.path=long.txt correction=none metrics=none")
+    page = (folder / "report.html").read_text()
+    assert len(page) < 1.1 * 2**20 and "shows 3 of 30 samples" in page

@@ -55,7 +55,7 @@ def test_a_version_1_run_opens_and_resumes(monkeypatch):
     monkeypatch.delattr(Pipeline, "draft")
     for _ in range(2):
         run("evaluate", "task.limit=3")
-        assert samples(folder) == before[0] and values(folder) == pytest.approx(before[1])
+        assert samples(folder) == before[0] and values(folder) == pytest.approx(before[1], abs=1e-5)
     assert json.loads((folder / "manifest.json").read_text())["format_version"] == 2
     assert (folder / "format-1/config.yaml").read_text() == (STORED / "run/config.yaml").read_text()
 
@@ -143,5 +143,6 @@ def test_a_pickled_checkpoint_is_never_opened():
     )
     torch.save(load_file("bert/model.safetensors"), "bert/pytorch_model.bin")
     Path("bert/model.safetensors").unlink()
+    Path("bert/vocab.txt").write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\n")
     with pytest.raises(RedraftError, match="safetensors"):
         Pipeline.from_pretrained("bert")

@@ -84,7 +84,7 @@ def test_a_users_grid_equals_separate_runs_and_loads_once(monkeypatch, capsys):
         assert len(list(csv.DictReader(file))) == 5
     assert (
         list((folder / "figures").glob("*.svg"))
-        and "Recommended for a similarity of 0.5" in capsys.readouterr().out
+        and "Recommended for a bleu of 50" in capsys.readouterr().out
     )
 
 

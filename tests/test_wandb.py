@@ -106,3 +106,31 @@ def test_texts_reach_wandb_only_on_request(table):
 
 def test_a_sweeps_none_is_null():
     assert compose("evaluate", ["sampler.block_length=None"])["sampler"]["block_length"] is None
+
+
+def test_a_restart_continues_its_run_in_the_users_project():
+    for _ in range(2):
+        options = "task.limit=1 metrics=none logger=wandb"
+        shell(command("evaluate", options), env=os.environ | {"WANDB_PROJECT": "mine"})
+    logs = list(Path("run").glob("wandb/offline-*/*.wandb"))
+    runs = [record.run for log in logs for record in records(log) if record.HasField("run")]
+    assert len(logs) == 2 and {(r.run_id, r.project) for r in runs} == {(runs[0].run_id, "mine")}
+
+
+def test_a_login_that_wandb_saved_is_found(tmp_path):
+    """The login is stored by wandb's own code, and ``init`` is a mock: nothing is sent."""
+    Path("logged_in.py").write_text(
+        "from pathlib import Path\n"
+        "from unittest.mock import patch\n"
+        "import wandb\n"
+        "from wandb.sdk.lib import wbauth\n"
+        "from redraft.runs.options import Tracking\n"
+        "from redraft.runs.tracking import Tracker\n"
+        "wbauth.write_netrc_auth(host=wandb.Settings().base_url, api_key='a' * 40)\n"
+        "with patch('wandb.init') as init:\n"
+        "    Tracker(Tracking(kind='wandb'), Path('run'), {'job': 'evaluate'}, True)\n"
+        "print(*(init.call_args.kwargs[name] for name in ('mode', 'resume', 'project')))\n"
+    )
+    env = {k: v for k, v in os.environ.items() if k not in ("WANDB_MODE", "WANDB_API_KEY", "NETRC")}
+    done = shell([sys.executable, "logged_in.py"], env=env | {"HOME": str(tmp_path)})
+    assert done.stdout.split() == ["None", "allow", "redraft"]

@@ -16,7 +16,7 @@ from redraft.errors import RedraftError
 def rope_of(config: dict[str, Any]) -> dict[str, Any]:
     """The RoPE of a config, whether transformers 4 or 5 saved it."""
     rope = {**(config.get("rope_scaling") or {}), **(config.get("rope_parameters") or {})}
-    kind = rope.get("rope_type") or rope.pop("type", "default")
+    kind = rope.get("rope_type") or rope.pop("type", None if "factor" in rope else "default")
     # The other kinds depend on the longest text in the batch.
     if kind not in ("default", "linear", "llama3", "yarn"):
         raise RedraftError(f"config.json: RoPE scaling of the type '{kind}' is not supported.")

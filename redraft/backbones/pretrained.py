@@ -55,7 +55,7 @@ def load_tokenizer(tokenizer_class: Any, folder: Path) -> Any:
     return tokenizer
 
 
-def end_ids(folder: Path, config: dict[str, Any]) -> list[int]:
+def end_ids(folder: Path, config: dict[str, Any]) -> list[Any]:
     """Every ``eos_token_id`` of a model's config and of its generation config."""
     path = folder / "generation_config.json"
     found = [c.get("eos_token_id") for c in (config, read_json(path) if path.exists() else {})]

@@ -49,7 +49,7 @@ class TrainingSet(NamedTuple):
     prompts: list[str]
     backbone: tuple[str, str]
     sampler: dict[str, Any]
-    problems: list[str]
+    problems: Sequence[str] = ()
 
 
 @contextmanager

@@ -1,14 +1,16 @@
 """The options that every run has. Their defaults are in ``configs/``."""
 
+import inspect
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import torch
+from lightning import Trainer
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from redraft.errors import RedraftError
+from redraft.errors import RedraftError, no_such_option
 from redraft.plugins import targets
 from redraft.runs import slurm
 from redraft.settings import BatchSize, checked, settings
@@ -48,6 +50,9 @@ class TrainerOptions:
         hardware = {name: more.pop(name) for name in ("accelerator", "devices", "num_nodes")}
         for name in more.keys() & _REFUSED.keys():
             raise RedraftError(f"trainer.{name} cannot be set. Use {_REFUSED[name]}.")
+        known = [f"trainer.{name}" for name in inspect.signature(Trainer).parameters]
+        for name in {f"trainer.{name}" for name in more} - set(known):
+            raise no_such_option(name, known)
         with checked("trainer"):
             return cls(**hardware, more=more)
 

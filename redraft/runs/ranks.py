@@ -1,6 +1,5 @@
 """The processes of a job, and the Lightning Trainers that they run together."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from datetime import timedelta
@@ -13,7 +12,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from redraft.callbacks.progress import Progress
 from redraft.callbacks.signals import ExitOnSigterm
-from redraft.errors import RedraftError, no_such_option
+from redraft.errors import RedraftError
 from redraft.plugins import nested
 from redraft.runs import slurm
 from redraft.runs.options import TrainerOptions
@@ -41,9 +40,6 @@ class Ranks:
         self.options, layout = options, options.layout
         count = len(layout["devices"]) if isinstance(layout["devices"], list) else layout["devices"]
         self._many = count * layout["num_nodes"] > 1
-        known = [f"trainer.{name}" for name in inspect.signature(Trainer).parameters]
-        for name in {f"trainer.{name}" for name in options.more} - set(known):
-            raise no_such_option(name, known)
         try:
             # A first Trainer finds a wrong value before anything is launched or written.
             strategy = self.trainer("", []).strategy if options.more else None

@@ -44,7 +44,7 @@ def _start_wandb(tracking: Tracking, folder: Path, config: dict[str, Any]) -> No
             id=own.run_id or _run_id(folder),
             resume=None if mode or own.sweep_id else own.resume or "allow",
             job_type=config["job"],
-            dir=folder,
+            dir=folder.absolute(),
             mode=mode,
             config=_public(config),
             allow_val_change=True,

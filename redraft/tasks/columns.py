@@ -21,7 +21,9 @@ _REPLY = re.compile(
 
 def renamed(fields: Fields, names: Mapping[str, str | None]) -> Fields:
     """``fields`` under our names, for ``task.columns``. None hides a column."""
-    kept = {name: x for name, x in fields.items() if name not in (*names, *names.values())}
+    # A column that is taken is gone, or draft=answer would grade each answer against itself.
+    taken = {*names, *(theirs for ours, theirs in names.items() if ours != "id")}
+    kept = {name: x for name, x in fields.items() if name not in taken}
     return kept | {ours: fields[theirs] for ours, theirs in names.items() if theirs in fields}
 
 

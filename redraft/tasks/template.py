@@ -23,7 +23,7 @@ class Template:
     """
 
     def __init__(self, text: str, gold: Collection[str] = ()) -> None:
-        self.text = text
+        self.text, self.gold = text, gold
         named = (piece["slot"].strip().lower() for piece in _PIECE.finditer(text) if piece["slot"])
         self.slots = list(dict.fromkeys(named))
         if not self.slots:
@@ -38,6 +38,11 @@ class Template:
         """The prompt of a row. Raises ValueError if it lacks a slot's column."""
 
         def value(piece: re.Match[str]) -> str:
+            # Doubled braces around a column are a slot in Jinja, and text in str.format.
+            name = (piece["doubled"] or "").strip("{ }").lower()
+            in_latex = self.text[: piece.start()][-1:].isalpha()
+            if name in fields and name not in self.gold and not in_latex:
+                raise ValueError(f"the prompt template has {piece[0]}. Write {{{name}}} for a slot")
             if piece["slot"] is None:
                 return piece["latex"] or piece["doubled"]
             if (name := piece["slot"].strip().lower()) not in fields:
