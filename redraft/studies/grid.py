@@ -73,7 +73,7 @@ class Grid(Study):
             raise RedraftError(
                 f"{self.path} is not valid YAML: {' '.join(str(error).split()):.300}"
             ) from error
-        for block in blocks if isinstance(blocks, list) else [blocks]:
+        for block in blocks if isinstance(blocks, list) else [blocks] * bool(blocks):
             flat: dict[str, Any] = {}
             for name, value in block.items() if isinstance(block, Mapping) else [(block, None)]:
                 flat |= (

@@ -82,7 +82,7 @@ def _last_boxes(text: str) -> list[Box]:
     for box in _boxes(text):
         if listed:
             last = listed[-1]
-            gap = " ".join(_MARKUP.sub(" ", text[last.end : box.begin]).split()).strip(" ,;")
+            gap = " ".join(_MARKUP.sub(" ", text[last.end : box.begin]).split()).strip(" ,;/")
             if gap == "=":
                 listed[-1] = Box(f"{last.value} = {box.value}", last.begin, box.end)
                 continue

@@ -21,7 +21,7 @@ from redraft.tasks.graders.quantities import plain_digits, uncommitted
 SECONDS_PER_ANSWER = 10
 _WORDS = re.compile(r"\\(?:text\w*|mbox|mathrm)\{([^{}]*)\}")
 _BASE = re.compile(r"_\{?(\d+)\}?$")
-_CLOCK = re.compile(r"0?(\d\d?:[0-5]\d)(?:([ap])\.?m\.?)?", re.IGNORECASE)
+_CLOCK = re.compile(r"0?(\d\d?(?::[0-5]\d){1,2})(?:([ap])\.?m\.?)?", re.IGNORECASE)
 _PERCENT = re.compile(r"\s*(?:\\?%|(?:\\text\{)?\s*(?:percent|pct)\}?)$")
 _E_NOTATION = re.compile(r"(?<![\w.^])(\d+\.?\d*)[eE]\+?(-?)0*(\d+)(?![\w.^])")
 
@@ -102,8 +102,9 @@ def equivalent(gold: str, answer: str) -> bool:
         return True
     if meant.isalpha() and len(meant) > 2:  # As a product of letters, any anagram would pass.
         return said.lower() == meant.lower()
-    if (right := _CLOCK.fullmatch(meant.lower())) and (time := _CLOCK.fullmatch(said.lower())):
-        return time[1] == right[1] and len({time[2], right[2]} - {None}) < 2
+    if right := _CLOCK.fullmatch(meant.lower()):  # A time, or a ratio that needs no reducing.
+        time = _CLOCK.fullmatch(re.sub(r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1:\2", said).lower())
+        return bool(time and time[1] == right[1] and len({time[2], right[2]} - {None}) < 2)
     bases = {match[1] for side in (said, meant) if (match := _BASE.search(side))}
     if len(bases) > 1 or (uncommitted(answer) and not uncommitted(gold) and "\\ne" not in answer):
         return False

@@ -34,7 +34,9 @@ def _mend_library() -> None:
         if not (a.is_number and b.is_number):
             return bool(rounded)  # The symbolic comparison, which comes next, is exact.
         x, y = (side.doit().evalf(60) for side in (a, b))
-        return x == y or bool(abs(x - y) <= (_ROUNDING if rounded else 1e-50) * abs(x))
+        # Two decimals are both as written, so neither is the other rounded.
+        tolerance = 1e-13 if a.is_Float and b.is_Float else _ROUNDING if rounded else 1e-50
+        return x == y or bool(abs(x - y) <= tolerance * abs(x))
 
     grader.sympy_numeric_eq = numeric_eq
 

@@ -28,12 +28,12 @@ _SPELLINGS = {
 }
 # What may stand beside the number: words and the signs of units, but no arithmetic.
 _BEFORE = re.compile(r"[^\d\\<>\u2264\u2265\u00b1\u221a+*/^-]*")
-_AFTER = re.compile(r"(?![a-df-jnqruvx-z]\b)(?:[^\d\\<>\u03c0+*^!]|(?<=[a-z])!)*")
+_AFTER = re.compile(r"(?! *dozen|[a-fi-kn-ru-z]\b)(?:[^\d\\<>\u03c0+*^!]|(?<=[a-z])!)*")
 
 
 def plain_digits(value: str) -> str:
     """With plain minus signs, no spacing between thousands, and "3 million" as a power of ten."""
-    value = re.sub("[\u2212\u2013]", "-", value)
+    value = re.sub(r"[\u2010-\u2015\u2212]|^(?:\\text\{)?(?:negative|minus) *\}?", "-", value)
     value = _GROUPED.sub(lambda grouped: re.sub(r"\D", "", grouped[0]), value)
 
     def power(scale: re.Match[str]) -> str:
@@ -52,7 +52,9 @@ def quantity(value: str) -> Fraction | None:
     """The number, with any units, that a value is or that its equation ends in. Else None."""
     if uncommitted(value) or re.search(r"[<>]|\\[lg]eq?\b", value):
         return None
-    value = re.split(r"=|\\approx|\u2248", plain_digits(value))[-1]
+    *working, value = re.split(r"=|\\approx|\u2248", plain_digits(value))
+    if re.search(r"\d\W*(?:text\W*)?(?:or|and)\b|\d[,;]\s*[A-Za-z]\s*=", "=".join([*working, ""])):
+        return None  # "x = 7 or x = 8" is two equations.
     for spelling, plain in _SPELLINGS.items():
         value = re.sub(spelling, plain, value.strip())
     found = _QUANTITY.search(value)
