@@ -4,7 +4,7 @@ defaults:
   - backbone: mini
   - task: arithmetic
   - sampler: unmask
-  - planner: default
+  - planner: opening
   - correction: high_quality
   - metrics: basic
   - study: grid

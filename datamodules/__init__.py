@@ -3,5 +3,6 @@
 from redraft.datamodules.corpus import CorpusDataModule
 from redraft.datamodules.prompts import PromptsDataModule
 from redraft.datamodules.rollouts import RolloutsDataModule
+from redraft.datamodules.trajectories import TrajectoriesDataModule
 
-__all__ = ["CorpusDataModule", "PromptsDataModule", "RolloutsDataModule"]
+__all__ = ["CorpusDataModule", "PromptsDataModule", "RolloutsDataModule", "TrajectoriesDataModule"]

@@ -25,12 +25,16 @@ TIME_MARGIN = 0.01
 
 
 class NoisyBatch(NamedTuple):
-    """``tokens`` ``[B, T]``; ``window`` positions and noise ``draws`` ``[B, L]``; ``t`` ``[B]``."""
+    """``tokens`` is ``[B, T]``, and ``t`` ``[B]``.
+
+    The ``window``'s positions, its noise ``draws`` and which of it is ``given`` are ``[B, L]``.
+    """
 
     tokens: Tensor
     window: Tensor
     t: Tensor
     draws: Tensor
+    given: Tensor
 
 
 class CorpusDataModule(LightningDataModule):
@@ -48,7 +52,12 @@ class CorpusDataModule(LightningDataModule):
         corpus, size = self.corpus, self.batch_size
         rng = random.Random(seed_from(self.seed, step, held_out))
         pairs = [corpus.draw(rng, held_out) for _ in range(size)]
-        rows, starts = [p + text for p, text in pairs], [[len(p)] for p, _ in pairs]
+        rows, starts = [p.prompt + p.window for p in pairs], [[len(p.prompt)] for p in pairs]
+        given = torch.zeros(size, corpus.length, dtype=torch.bool)
+        given[
+            [row for row, p in enumerate(pairs) for _ in p.given],
+            [at for p in pairs for at in p.given],
+        ] = True
         spread = (torch.arange(size) + rng.random()) / size
         streams = Streams(torch.tensor([rng.getrandbits(63) for _ in pairs]))
         return NoisyBatch(
@@ -56,6 +65,7 @@ class CorpusDataModule(LightningDataModule):
             window=torch.tensor(starts) + torch.arange(corpus.length),
             t=TIME_MARGIN + (1 - 2 * TIME_MARGIN) * spread,
             draws=streams.uniform(corpus.length),
+            given=given,
         )
 
     def train_dataloader(self) -> DataLoader[Any]:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, cast
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset, DistributedSampler
+from torch.utils.data import DataLoader, Dataset
 
-from redraft.datamodules.sharding import Indices, rank_and_size
+from redraft.datamodules.sharding import Indices, shuffled_loader
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
 from redraft.planning.recipe import Recipe
@@ -58,24 +58,13 @@ class RolloutsDataModule(LightningDataModule):
         return OpeningBatch(*map(torch.cat, zip(*parts, strict=True)))
 
     def train_dataloader(self) -> DataLoader[Any]:
-        size, (rank, ranks) = self.recipe.batch_size, rank_and_size(self)
+        size = self.recipe.batch_size
         if self.recipe.centre:
             items, size = [(i, slice(None)) for i in self.training], size // self.recipe.pool.size
         else:
             counts = {i: len(self.rollouts.entries[i].labels) for i in self.training}
             items = [(i, slice(j, j + 1)) for i, count in counts.items() for j in range(count)]
-        dataset = cast(Dataset[Any], items)
-        shuffler = DistributedSampler[Any](dataset, ranks, rank, seed=self.seed)
-
-        def shuffled() -> list[int]:
-            # The epoch that Lightning gives a sampler is one too high after a resume by steps.
-            shuffler.set_epoch(self.trainer.current_epoch if self.trainer else 0)
-            return list(shuffler)
-
-        order = Indices(shuffled)
-        return DataLoader(
-            dataset, batch_size=max(1, size // ranks), sampler=order, collate_fn=self.collate
-        )
+        return shuffled_loader(self, items, size, self.seed, self.collate)
 
     def val_dataloader(self) -> DataLoader[Any]:
         dataset = cast(Dataset[Any], [(i, slice(None)) for i in self.validation])

@@ -1,9 +1,10 @@
 """A sampler that Lightning leaves as it is."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any, cast
 
 from lightning import LightningDataModule
-from torch.utils.data import DistributedSampler
+from torch.utils.data import DataLoader, Dataset, DistributedSampler
 
 
 def rank_and_size(data: LightningDataModule) -> tuple[int, int]:
@@ -27,3 +28,23 @@ class Indices(DistributedSampler[int]):
     def __iter__(self) -> Iterator[int]:
         # A generator, since a resumed Trainer makes the iterator before it restores its progress.
         yield from self.indices()
+
+
+def shuffled_loader(
+    data: LightningDataModule,
+    items: Sequence[Any],
+    batch_size: int,
+    seed: int,
+    collate: Callable[[Any], Any],
+) -> DataLoader[Any]:
+    """Batches in a new order each epoch. The ranks share ``batch_size``."""
+    dataset, (rank, ranks) = cast(Dataset[Any], items), rank_and_size(data)
+    shuffler = DistributedSampler[Any](dataset, ranks, rank, seed=seed)
+
+    def shuffled() -> list[int]:
+        # The epoch that Lightning gives a sampler is one too high after a resume by steps.
+        shuffler.set_epoch(data.trainer.current_epoch if data.trainer else 0)
+        return list(shuffler)
+
+    size = max(1, batch_size // ranks)
+    return DataLoader(dataset, batch_size=size, sampler=Indices(shuffled), collate_fn=collate)

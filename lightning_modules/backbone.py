@@ -24,7 +24,7 @@ DECAY_SHARE = 0.4
 
 
 class BackboneModule(LightningModule):
-    """The prompt stays clean; the window after it is noised and predicted.
+    """The prompt and any givens stay clean; the rest of the window is noised and predicted.
 
     Make one with ``for_data``. The arguments are plain data, so that ``load_from_checkpoint``
     unpickles no class, and a checkpoint holds all that ``export`` needs.
@@ -73,13 +73,14 @@ class BackboneModule(LightningModule):
     def loss(self, batch: NoisyBatch) -> Tensor:
         """The mean negative ELBO of a window's tokens, padding included, as GIDD was trained."""
         clean = batch.tokens.gather(1, batch.window)
-        noisy = self.noise.corrupt(clean, batch.t[:, None], batch.draws)
+        noisy = clean.where(batch.given, self.noise.corrupt(clean, batch.t[:, None], batch.draws))
         tokens = batch.tokens.scatter(1, batch.window, noisy)
         hidden = self.network(tokens, batch.t, at=batch.window)
         logits = self.network.output_layer.linear(hidden).flatten(0, 1).float()
         logits[:, self.noise.mask_id] = -torch.inf
         t = batch.t.repeat_interleave(clean.shape[1])
-        return negative_elbo(logits, clean.flatten(), noisy.flatten(), t, self.noise).mean()
+        nats = negative_elbo(logits, clean.flatten(), noisy.flatten(), t, self.noise)
+        return nats[~batch.given.flatten()].mean()
 
     def training_step(self, batch: NoisyBatch) -> Tensor:
         loss = self.loss(batch)

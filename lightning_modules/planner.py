@@ -1,4 +1,4 @@
-"""Train the planner with binary cross-entropy on stored hidden states."""
+"""Train an opening planner with binary cross-entropy on stored hidden states."""
 
 from copy import deepcopy
 from dataclasses import asdict, replace
@@ -14,7 +14,7 @@ from redraft.datamodules.rollouts import OpeningBatch, RolloutsDataModule
 from redraft.hashing import seed_from
 from redraft.metrics.ranking import OpeningRanking
 from redraft.planning.network import PlannerNetwork
-from redraft.planning.planner import Planner
+from redraft.planning.opening_planner import OpeningPlanner
 from redraft.planning.recipe import Recipe, centre
 
 
@@ -56,10 +56,15 @@ class PlannerModule(LightningModule):
             asdict(replace(data.recipe, path=None)), *sizes, list(backbone), notes, data.seed
         )
 
-    def planner(self, **notes: Any) -> Planner:
+    def planner(self, **notes: Any) -> OpeningPlanner:
         """A frozen copy of the network as it is now, ready to decode with or to save."""
         network = deepcopy(self.network).cpu().float().eval().requires_grad_(False)
-        return Planner(network, self.recipe.inference_pool, self.backbone, self.notes | notes)
+        return OpeningPlanner(
+            network=network,
+            pool=self.recipe.inference_pool,
+            backbone=self.backbone,
+            training=self.notes | notes,
+        )
 
     def export(self, folder: str | Path, score: float | None = None) -> None:
         """Save the planner. ``score`` is its validation accuracy."""

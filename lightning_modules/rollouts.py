@@ -7,7 +7,7 @@ from typing import cast
 from redraft.decoding.unmask import Unmask
 from redraft.lightning_modules.prediction import PredictionModule
 from redraft.pipeline import Pipeline
-from redraft.planning.planner import Planner
+from redraft.planning.opening_planner import OpeningPlanner
 from redraft.planning.recipe import Recipe
 from redraft.planning.rollouts import Explorer, Reward, Rollout, question_of
 from redraft.records import Record
@@ -36,7 +36,7 @@ class RolloutModule(PredictionModule):
 class PlannerTestModule(PredictionModule):
     """Gives the planner's record for each example, with the rewards of its baselines."""
 
-    def __init__(self, pipeline: Pipeline, planner: Planner, reward: Reward) -> None:
+    def __init__(self, pipeline: Pipeline, planner: OpeningPlanner, reward: Reward) -> None:
         super().__init__()
         self.pipeline, self.planner, self.reward = pipeline, planner, reward
 

@@ -12,6 +12,7 @@ import torch
 from redraft.backbones import Backbone, load_backbone
 from redraft.backbones.checkpoint import BUNDLED
 from redraft.decoding.correct import Careful, Corrector
+from redraft.decoding.infill import given_positions, records_of, text_of
 from redraft.decoding.protection import protected
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
@@ -19,7 +20,7 @@ from redraft.decoding.windows import Passage, window_batches
 from redraft.planning.planner import Planner
 from redraft.records import Record
 from redraft.settings import checked
-from redraft.tasks.example import Example, Prompts, examples_of
+from redraft.tasks.example import Example, Prompts, examples_of, infill_examples
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class Pipeline:
         """
         loading = {n: settings.pop(n) for n in ("revision", "base", "chat") if n in settings}
         if planner is not None:
-            opener = planner if isinstance(planner, Planner) else Planner.load(planner)
-            settings["sampler"] = replace(settings.get("sampler", Unmask()), opener=opener)
+            trained = planner if isinstance(planner, Planner) else Planner.load(planner)
+            settings["sampler"] = trained.applied_to(settings.get("sampler", Unmask()))
         return cls(load_backbone(path, device, dtype, **loading), **settings)
 
     @property
@@ -75,10 +76,26 @@ class Pipeline:
         The same ``seed``, by default the pipeline's, gives the same texts. Keywords, such as
         ``steps=32``, override the sampler's settings for this call.
         """
+        return self._with(seed, sampler_settings).run(examples_of(prompts, are_drafts=False))
+
+    def infill(
+        self, texts: Sequence[Any], seed: int | None = None, **sampler_settings: Any
+    ) -> list[Record]:
+        """Fill the gaps in lists of texts and numbers, where a number is a gap of so many tokens.
+
+        A record's ``text`` is the whole. The other arguments are those of ``generate``.
+
+        Example:
+            >>> roberta = Pipeline.from_pretrained("FacebookAI/roberta-base")
+            >>> roberta.infill([["The capital of France is", 1, "."]])[0].text
+            'The capital of France is Paris.'
+        """
+        return self._with(seed, sampler_settings).run(infill_examples(texts))
+
+    def _with(self, seed: int | None, sampler_settings: dict[str, Any]) -> Self:
         with checked("sampler"):
             sampler = replace(self.sampler, **sampler_settings)
-        pipeline = replace(self, sampler=sampler, seed=self.seed if seed is None else seed)
-        return pipeline.run(examples_of(prompts, are_drafts=False))
+        return replace(self, sampler=sampler, seed=self.seed if seed is None else seed)
 
     def correct(self, texts: str | Sequence[str], **corrector_settings: Any) -> list[Record]:
         """Mend texts of any length, with careful settings unless the pipeline has a corrector.
@@ -114,18 +131,19 @@ class Pipeline:
     def draft(self, batch: Sequence[Example]) -> list[Record]:
         """The records of one batch before correction."""
         backbone, codec = self.backbone, self.backbone.codec
-        generated = []
-        if prompts := [example for example in batch if example.draft is None]:
-            sampler = self.sampler.suited_to(prompts).resolved(backbone)
-            (state,) = deque(sampler.run(backbone, sampler.start(backbone, prompts, self.seed)), 1)
-            results = (state.tokens.tolist(), state.forwards.tolist(), state.revealed_at.tolist())
-            generated = [
-                example.record(codec.text(tokens), tokens, forwards=forwards, revealed_at=steps)
-                for example, tokens, forwards, steps in zip(prompts, *results, strict=True)
-            ]
-        given = [e.record(e.draft, codec.encode(e.draft)) for e in batch if e.draft is not None]
-        codec.warn_if_unreadable(record.tokens or [] for record in given)
-        return [(generated if example.draft is None else given).pop(0) for example in batch]
+        records = {
+            i: e.record(e.draft, codec.encode(e.draft))
+            for i, e in enumerate(batch)
+            if e.draft is not None
+        }
+        codec.warn_if_unreadable(record.tokens or [] for record in records.values())
+        asked = [index for index in range(len(batch)) if index not in records]
+        for sampler, group in self.sampler.groups(backbone, [batch[index] for index in asked]):
+            examples = [batch[asked[number]] for number in group]
+            (state,) = deque(sampler.run(backbone, sampler.start(backbone, examples, self.seed)), 1)
+            finished = records_of(codec, examples, state, sampler.shape[0])
+            records.update(zip((asked[number] for number in group), finished, strict=True))
+        return [records[index] for index in range(len(batch))]
 
     @torch.inference_mode()
     def revise(
@@ -138,7 +156,7 @@ class Pipeline:
         """The records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
         backbone, codec, pattern = self.backbone, self.backbone.codec, protected(corrector.protect)
         frozen = [
-            codec.frozen(d.tokens or [], e.draft, pattern)
+            codec.frozen(d.tokens or [], e.draft, pattern) | given_positions(codec, d.infill)
             for e, d in zip(batch, drafts, strict=True)
         ]
         passages = list(map(partial(Passage.of, codec), drafts, (e.key for e in batch), frozen))
@@ -165,7 +183,7 @@ class Pipeline:
         if tokens == draft.tokens:
             text = draft.text
         elif example.draft is None:
-            text = codec.text(tokens)
+            text = text_of(codec, draft.infill, tokens)
         else:
             text = codec.rewrite(example.draft, draft.tokens or [], tokens, frozen)
         return replace(draft, text=text, tokens=tokens, forwards=forwards)

@@ -7,6 +7,8 @@ from redraft.hashing import digest
 
 # Turns with a ``role`` and their ``content``, as chat templates take them.
 Chat = list[dict[str, str]]
+# Given text, and gaps of so many tokens. None is a gap of the sampler's length.
+Infill = list[str | int | None]
 _ALWAYS_WRITTEN = ("draft_tokens", "tokens")
 
 
@@ -20,6 +22,7 @@ class Record:
         forwards: the forward passes that denoising and correction spent on it.
         revealed_at: for each position, the denoising step that gave it its token.
         messages: the chat, of which ``prompt`` is then a transcript.
+        infill: the given texts and the gaps of its window.
         setting: in a study, the name of the setting.
         arms: in a planner's test, the reward of each way to open.
     """
@@ -36,6 +39,7 @@ class Record:
     revealed_at: list[int] | None = None
     prefill: str | None = None
     messages: Chat | None = None
+    infill: Infill | None = None
     setting: str | None = None
     arms: dict[str, float] | None = None
 

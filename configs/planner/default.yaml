@@ -1,1 +1,1 @@
-_target_: redraft.planning.recipe.Recipe
+_target_: redraft.planning.recipe.StepRecipe

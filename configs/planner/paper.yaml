@@ -1,5 +1,5 @@
 # Kim et al., 2026. Lines marked "ours" are not known from the paper.
-defaults: [default, _self_]
+defaults: [opening, _self_]
 
 pool: {kind: random, size: 32}
 give_up_after: null

@@ -141,7 +141,7 @@ class Codec:
                 continue
             positions = list(run)
             first, last = positions[0], positions[-1]
-            old, new = (self._continuation(ids, first, last + 1) for ids in (before, after))
+            old, new = (self.continuation(ids, first, last + 1) for ids in (before, after))
             begin = spans[first - 1][1] if first else 0
             source = text[begin : spans[last][1]]
             if first - 1 in frozen or (source != old and _indent(old) == _indent(new)):
@@ -150,7 +150,7 @@ class Codec:
             copied = spans[last][1]
         return "".join([*pieces, text[copied:]])
 
-    def _continuation(self, ids: Sequence[int], begin: int, end: int) -> str:
+    def continuation(self, ids: Sequence[int], begin: int, end: int) -> str:
         """What ``ids[begin:end]`` add to the text, with any space that their decoder puts first."""
         context = max(begin - 1, 0)
         lead, whole = (self._plain.decode(list(ids[context:i]), False) for i in (begin, end))

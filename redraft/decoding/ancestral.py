@@ -40,7 +40,7 @@ def reverse_step(backbone: Backbone, state: State, t: float, s: float) -> State:
         return state.advance(tokens, state.masked)
     current, token_draws = doubtful.take(tokens), doubtful.take(draws("token"))
     clean, belief = torch.empty_like(current), torch.empty_like(token_draws)
-    for chunk, logits in backbone.predictions(reader.hidden(tokens, t, doubtful)):
+    for chunk, logits in reader.predictions(reader.hidden(tokens, t, doubtful)):
         clean[chunk] = categorical(logits, token_draws[chunk])
         belief[chunk] = logits.softmax(-1).gather(1, current[chunk, None])[:, 0]
     redrawn = doubtful.take(gate) * (kept_now * belief + doubtful.take(mass)) < doubtful.take(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor
@@ -33,6 +33,7 @@ class Frame:
         attention: ``[B, T]``, or None where nothing is padding.
         start, length: ``[B]``, where each window lies.
         rows: ``[B]``, each row's index into ``ids``, which name the examples in messages.
+        infills: whether the windows are gaps in given text, which take no special token.
     """
 
     canvas: Tensor
@@ -43,6 +44,7 @@ class Frame:
     ids: Sequence[str]
     rows: Tensor
     cache: KeyValues | None = None
+    infills: bool = False
 
     @classmethod
     def around(
@@ -77,7 +79,9 @@ class Frame:
         )
 
     def __getitem__(self, rows: Tensor) -> Self:
-        batched = {k: v for k, v in vars(self).items() if v is not None and k != "ids"}
+        batched: dict[str, Any] = {
+            k: v for k, v in vars(self).items() if isinstance(v, Tensor | Streams | KeyValues)
+        }
         return replace(self, **{name: value[rows] for name, value in batched.items()})
 
     def holding(self, window: Tensor) -> Tensor:

@@ -1,90 +1,15 @@
 """Which masked positions to reveal next."""
 
 from dataclasses import dataclass
-from typing import Self, cast
+from typing import ClassVar
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from redraft.backbones import Backbone
-from redraft.decoding.reader import CountedBackbone, Positions, Reader
 from redraft.decoding.schedules import Step
-from redraft.decoding.state import ORDER_FAULT
-from redraft.diffusion.sampling import Streams, log_odds, top_positions
-from redraft.errors import RedraftError
-
-
-@dataclass(frozen=True)
-class View:
-    """What one forward pass says about the positions that a step may reveal.
-
-    Attributes:
-        backbone: its ``hidden`` counts towards the forward passes of the batch.
-        order: the sampler's own order, annealing included.
-        eligible: ``[B, L]``, true at those N positions.
-        reveals: ``[B]``, how many of them the schedule asks for.
-        hidden: ``[N, D]``, their hidden states.
-        tokens, scores: ``[B, L]``, the token that each would get, and its rank under ``order``.
-    """
-
-    reader: Reader
-    backbone: Backbone
-    step: Step
-    order: "Order"
-    streams: Streams
-    eligible: Tensor
-    reveals: Tensor
-    hidden: Tensor
-    tokens: Tensor
-    scores: Tensor
-
-    @classmethod
-    def of(
-        cls,
-        reader: Reader,
-        step: Step,
-        order: "Order",
-        eligible: Positions,
-        hidden: Tensor,
-        tokens: Tensor,
-        scores: Tensor,
-    ) -> Self:
-        """From the ``[N]`` tokens and scores of the ``eligible`` positions."""
-        if scores.shape != tokens.shape:
-            raise RedraftError("sampler.order: score() should give one number a row of logits.")
-        scores = eligible.put(torch.zeros_like(eligible.mask, dtype=torch.float64), scores)
-        state = reader.state = reader.state.flagged(scores.isnan().any(1), ORDER_FAULT)
-        counted, reveals = cast(Backbone, CountedBackbone(reader)), state.reveals[:, step.number]
-        parts = (eligible.mask, reveals, hidden, eligible.put(state.tokens, tokens), scores)
-        return cls(reader, counted, step, order, state.frame.streams, *parts)
-
-    def top(self, scores: Tensor) -> Tensor:
-        """The step's share of the eligible positions, by ``[B, L]`` scores."""
-        undefined = (scores.isnan() & self.eligible).any(1)
-        self.reader.state = self.reader.state.flagged(undefined, ORDER_FAULT)
-        return top_positions(scores, self.eligible, self.reveals[:, None])
-
-    def scores_under(self, order: "Order") -> Tensor:
-        """``[B, L]`` scores under another order, for the price of the head but no forward pass."""
-        if order == self.order:
-            return self.scores
-        tokens, chunks = self.tokens[self.eligible], self.backbone.predictions(self.hidden)
-        scores = [order.score(logits, tokens[chunk], self.step) for chunk, logits in chunks]
-        return self.scores.masked_scatter(self.eligible, torch.cat(scores).double())
-
-    def look_ahead(self, window: Tensor) -> Tensor:
-        """``[N, D]`` states of the eligible positions, if the ``[B, L]`` windows were these.
-
-        It is one more forward pass, with the prompts, and each row is charged its own.
-        """
-        t = (window == self.backbone.noise.mask_id).float().mean(1)
-        return self.reader.hidden(window, t, Positions(self.eligible))
-
-    def checked(self, chosen: Tensor) -> Tensor:
-        """An order's choice, if it has the form of one."""
-        if getattr(chosen, "dtype", None) != torch.bool or chosen.shape != self.eligible.shape:
-            raise RedraftError("sampler.order: choose() should give booleans like view.eligible.")
-        return chosen
+from redraft.decoding.view import View
+from redraft.diffusion.sampling import log_odds, top_positions
 
 
 class Order:
@@ -97,6 +22,9 @@ class Order:
         ...     def score(self, logits, tokens, step):
         ...         return logits.amax(-1)
     """
+
+    # Whether ``choose`` needs ``view.certainty``.
+    reads_certainty: ClassVar[bool] = False
 
     def score(self, logits: Tensor, tokens: Tensor, step: Step) -> Tensor:
         """``[N]`` scores from ``[N, V]`` logits and the ``[N]`` tokens drawn from them."""
@@ -143,6 +71,38 @@ class Random(Order):
         return view.top(view.streams.uniform(width, "order", view.step.number, self.draw))
 
 
+class Spaced(Confidence):
+    """Confidence, but never two neighbours in a step, which is where doubled words come from."""
+
+    def choose(self, view: View) -> Tensor:
+        chosen, free = torch.zeros_like(view.eligible), view.eligible
+        for turn in range(int(view.reveals.max())):
+            chosen = chosen | top_positions(
+                view.scores, free, (view.reveals > turn)[:, None].long()
+            )
+            beside = F.pad(chosen, (1, 1))
+            free = free & ~(chosen | beside[:, 2:] | beside[:, :-2])
+        return chosen
+
+
+@dataclass(frozen=True)
+class EntropyBound(Confidence):
+    """The most confident positions whose entropies, less the largest, sum to ``gamma`` or less.
+
+    Ben-Hamu et al. (2025). It reveals no fewer than the schedule asks for.
+    """
+
+    gamma: float = 1.0
+    reads_certainty = True
+
+    def choose(self, view: View) -> Tensor:
+        assert view.certainty is not None
+        scores = view.scores.masked_fill(~view.eligible, -torch.inf)
+        entropy = view.certainty.entropy.gather(1, scores.argsort(descending=True, stable=True))
+        within = (entropy.cumsum(1) - entropy.cummax(1).values <= self.gamma).sum(1)
+        return top_positions(view.scores, view.eligible, within.maximum(view.reveals)[:, None])
+
+
 @dataclass(frozen=True)
 class Annealed(Order):
     """Ranks with end-token logits divided by a factor that falls linearly from ``start`` to 1."""
@@ -172,4 +132,6 @@ ORDERS: dict[str, type[Order]] = {
     "entropy": Entropy,
     "random": Random,
     "left_to_right": Order,
+    "spaced": Spaced,
+    "entropy_bound": EntropyBound,
 }

@@ -1,5 +1,6 @@
 """Where a step calls the backbone, and so where forward passes are counted."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -49,6 +50,16 @@ class Reader:
     def charge(self, forwards: Tensor) -> None:
         """Add ``[B]`` forward passes."""
         self.state = replace(self.state, forwards=self.state.forwards + forwards)
+
+    def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """``Backbone.predictions``, less the tokens that cannot stand in these windows."""
+        for chunk, logits in self.backbone.predictions(hidden):
+            if self.state.frame.infills:
+                special = torch.tensor(
+                    sorted(self.backbone.codec.special_ids), device=logits.device
+                )
+                logits.index_fill_(1, special, -torch.inf)
+            yield chunk, logits
 
     def hidden(self, window: Tensor, t: float | Tensor, wanted: Positions) -> Tensor:
         """``[N, D]`` states of the ``wanted`` positions of ``[B, L]`` windows at noise level ``t``.

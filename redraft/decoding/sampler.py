@@ -9,7 +9,8 @@ from typing import Self
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.decoding.frame import Frame
+from redraft.decoding.frame import Frame, pad
+from redraft.decoding.infill import gap_count, sized, window_of
 from redraft.decoding.state import State, decode
 from redraft.diffusion.sampling import Streams
 from redraft.settings import Length, Steps, settings
@@ -32,6 +33,22 @@ class Sampler(ABC):
         """With the defaults that depend on what is asked in place of None."""
         return self
 
+    def groups(
+        self, backbone: Backbone, examples: Sequence[Example]
+    ) -> list[tuple[Self, list[int]]]:
+        """The numbers of the examples that can share a state, with their resolved sampler.
+
+        Its ``length`` is that of their gaps, so that no schedule depends on a row's neighbours.
+        """
+        sampler = self.suited_to(examples).resolved(backbone)
+        length, groups = sampler.shape[0], dict[int, list[int]]()
+        for index, example in enumerate(examples):
+            groups.setdefault(gap_count(example.infill or [], length), []).append(index)
+        return [
+            (replace(sampler, length=gaps) if gaps else sampler, group)
+            for gaps, group in groups.items()
+        ]
+
     @property
     def shape(self) -> tuple[int, int]:
         """The length and the steps of a resolved sampler."""
@@ -49,18 +66,23 @@ class Sampler(ABC):
         """The state before the first step.
 
         Args:
-            window: ``[B, length]`` ids, of which only the masks are filled. By default, all masks.
+            window: ``[B, length]`` ids, of which only the masks are filled. By default, the
+                examples' ``infill``, or else all masks.
         """
         (length, steps), mask_id = self.shape, backbone.noise.mask_id
         prompts = [backbone.codec.prompt(e.messages or e.prompt, e.prefill) for e in examples]
         backbone.codec.warn_if_unreadable(prompts)
         streams = Streams.of(seed, [example.key for example in examples])
         ids = [example.id for example in examples]
-        frame = Frame.around(backbone, ids, prompts, [length] * len(ids), streams)
+        if examples[0].infill:
+            rows = [window_of(backbone.codec, sized(e.infill or [], length)) for e in examples]
+            frame = Frame.around(backbone, ids, prompts, list(map(len, rows)), streams)
+            frame, window = replace(frame, infills=True), pad(rows, 0).to(backbone.device)
+        else:
+            frame = Frame.around(backbone, ids, prompts, [length] * len(ids), streams)
         window = frame.canvas.new_full((len(ids), length), mask_id) if window is None else window
-        return self.scheduled(
-            State.start(frame, window, window == mask_id, window == mask_id, steps)
-        )
+        masked = window == mask_id
+        return self.scheduled(State.start(frame, window, masked, masked, steps))
 
     def scheduled(self, state: State) -> State:
         """A starting state with the sampler's schedule, if it has one."""

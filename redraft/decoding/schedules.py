@@ -12,7 +12,10 @@ PROGRESSIVE_POWER = 1.5
 
 
 class Step(NamedTuple):
-    """Step ``number`` of ``total`` takes ``reveals`` of the ``masks`` in ``window[begin:end]``."""
+    """Step ``number`` of ``total`` takes ``reveals`` of the ``masks`` that are left in its block.
+
+    The block is ``[begin:end]`` of the positions to fill, and has ``steps_left`` with this one.
+    """
 
     number: int
     total: int
@@ -21,7 +24,12 @@ class Step(NamedTuple):
     begin: int
     end: int
     opens_block: bool
-    closes_block: bool
+    steps_left: int
+
+    @property
+    def closes_block(self) -> bool:
+        """Whether it reveals all that is left of its block."""
+        return self.steps_left == 1
 
 
 def even(length: int, steps: int) -> list[int]:
@@ -70,18 +78,18 @@ def plan(
     for (begin, end), (before, after) in zip(pairwise(edges), pairwise(done), strict=True):
         counts = _counts(schedule, end - begin, after - before)
         for index, count in enumerate(counts):
-            ends = (index == 0, index == len(counts) - 1)
+            ends = (index == 0, len(counts) - index)
             planned.append(Step(len(planned), steps, count, sum(counts[index:]), begin, end, *ends))
     return planned
 
 
-def reveals_for(masked: Sequence[bool], planned: Sequence[Step], schedule: Schedule) -> list[int]:
-    """Each step's count for a window with these masks. A block with few of them ends early."""
-    if all(masked):
+def reveals_for(gaps: int, planned: Sequence[Step], schedule: Schedule) -> list[int]:
+    """Each step's count for a window with so many masks. A block with few of them ends early."""
+    if gaps == planned[-1].end:
         return [step.reveals for step in planned]
     reveals: list[int] = []
     for (begin, end), block in groupby(planned, lambda step: (step.begin, step.end)):
-        steps, masks = len(list(block)), sum(masked[begin:end])
+        steps, masks = len(list(block)), max(0, min(end, gaps) - begin)
         counts = _counts(schedule, masks, min(steps, masks)) if masks else []
         reveals += counts + [0] * (steps - len(counts))
     return reveals

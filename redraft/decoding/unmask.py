@@ -7,15 +7,17 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import Field, InstanceOf, NonNegativeInt
+from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.decoding.orders import ORDERS, Annealed, Order, View
+from redraft.decoding.orders import ORDERS, Annealed, Order
 from redraft.decoding.reader import Positions, Reader
+from redraft.decoding.revision import ETA, remask_rate, remasked_at_random, with_rivals
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.schedules import SCHEDULES, Step, plan, reveals_for
 from redraft.decoding.state import State
+from redraft.decoding.view import Certainty, View
 from redraft.diffusion.sampling import categorical
 from redraft.errors import RedraftError
 from redraft.plugins import pluggable, resolve
@@ -25,7 +27,7 @@ from redraft.tasks.example import Example
 
 @settings
 class Unmask(Sampler):
-    """Reveals positions in an order, and never revisits one.
+    """Reveals positions in an order.
 
     Attributes:
         order, schedule: which positions to reveal, and how many. Each is a plug-in.
@@ -33,6 +35,8 @@ class Unmask(Sampler):
         temperature: of the tokens. None is greedy, or 1 where there are no prompts, since
             all greedy samples would be the same.
         eos_anneal: the first step's divisor of end-token logits, for ranking only. 1 is off.
+        revise: ``replace`` a visible token whose best rival is ``revise_margin`` nats likelier, or
+            ``remask`` it. A mask-only model has no rivals, and remasks at random as ReMDM does.
         threshold: approximate. Also reveal every position at least this probable.
         cache: approximate. Within a block, reuse the keys and values of what lies before it
             (``prefix``), or of all that lies outside it (``dual``).
@@ -52,6 +56,8 @@ class Unmask(Sampler):
     block_length: Length | None = None
     temperature: Temperature | None = None
     eos_anneal: Annotated[float, Field(ge=1)] | None = None
+    revise: Literal["none", "replace", "remask"] = "none"
+    revise_margin: NonNegativeFloat = 1.0
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
     cache: Literal["none", "prefix", "dual"] = "none"
     opener: InstanceOf[Order] | None = field(default=None, metadata=INTERNAL)
@@ -60,13 +66,15 @@ class Unmask(Sampler):
     draw: int = field(default=0, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
-        if self.threshold is not None and self.order != "confidence":
-            raise RedraftError("sampler.threshold needs sampler.order=confidence.")
+        if self.revise != "none" and self.cache != "none":
+            raise RedraftError("sampler.revise reads every token, so it takes no sampler.cache.")
 
     def suited_to(self, examples: Sequence[Example]) -> Self:
         if self.temperature is not None:
             return self
-        asked = [bool(example.prompt) for example in examples if example.draft is None]
+        asked = [
+            bool(example.prompt or example.infill) for example in examples if example.draft is None
+        ]
         return replace(self, temperature=1.0 if asked and not any(asked) else 0.0)
 
     def step(self, backbone: Backbone, state: State) -> State:
@@ -86,21 +94,65 @@ class Unmask(Sampler):
             end = step.end if self.cache == "dual" else self.shape[0]
             state = replace(state, frame=state.frame.caching(step.begin, end, eligible.mask.any(1)))
         reader = Reader(backbone, state)
-        hidden = reader.hidden(state.tokens, t, eligible)
+        hidden, revised = self._read(reader, step, t, eligible)
         temperature = (self.temperature or 0.0) if step.number >= self.greedy_steps else 0.0
-        uniform = state.frame.streams.uniform(self.shape[0], "token", step.number, self.draw)
-        draws, tokens, scores = eligible.take(uniform), [], []
-        for chunk, logits in backbone.predictions(hidden):
-            tokens.append(categorical(logits, draws[chunk], temperature))
-            scores.append(order.score(logits, tokens[-1], step))
-        return View.of(reader, step, order, eligible, hidden, torch.cat(tokens), torch.cat(scores))
+        width = state.tokens.shape[1]
+        draws = eligible.take(state.frame.streams.uniform(width, "token", step.number, self.draw))
+        measures = self.threshold is not None or resolve(self.order, ORDERS).reads_certainty
+        parts = []
+        for chunk, logits in reader.predictions(hidden):
+            tokens = categorical(logits, draws[chunk], temperature)
+            certainty = Certainty.of(logits, tokens) if measures else ()
+            parts.append((tokens, order.score(logits, tokens, step), *certainty))
+        view = View.of(
+            reader, step, order, eligible, hidden, *map(torch.cat, zip(*parts, strict=True))
+        )
+        if (
+            self.revise == "remask"
+        ):  # What was masked again is shared among the steps that are left.
+            backlog = (view.eligible.sum(1) - step.masks).clamp(min=0)
+            view = replace(view, reveals=view.reveals - (-backlog // step.steps_left))
+        return replace(view, revised=revised)
 
     def reveal(self, state: State, view: View, chosen: Tensor) -> State:
         """Write the view's tokens at ``[B, L]`` ``chosen``. A block's last step fills the rest."""
-        if self.threshold is not None:
-            chosen = chosen | (view.scores >= math.log(self.threshold / (1 - self.threshold)))
+        if self.threshold is not None and view.certainty is not None:
+            # Under confidence, the scores are those log odds with any annealing applied.
+            odds = view.scores if self.order == "confidence" else view.certainty.log_odds
+            chosen = chosen | (odds >= math.log(self.threshold / (1 - self.threshold)))
         chosen = view.eligible if view.step.closes_block else chosen & view.eligible
-        return state.advance(view.tokens.where(chosen, state.tokens), state.masked & ~chosen)
+        if view.revised is None:
+            return state.advance(view.tokens.where(chosen, state.tokens), state.masked & ~chosen)
+        tokens = view.tokens.where(chosen, view.revised)
+        return state.advance(
+            tokens, state.editable & (tokens == view.reader.backbone.noise.mask_id)
+        )
+
+    def _read(
+        self, reader: Reader, step: Step, t: float | Tensor, eligible: Positions
+    ) -> tuple[Tensor, Tensor | None]:
+        """The ``[N, D]`` states of ``eligible``, and from the same pass the revised windows."""
+        state, noise = reader.state, reader.backbone.noise
+        if self.revise == "none":
+            return reader.hidden(state.tokens, t, eligible), None
+        visible = state.editable & ~state.masked & eligible.mask.any(1, keepdim=True)
+        if noise.corrupts_visible_tokens:
+            both = Positions(eligible.mask | visible)
+            hidden, is_mask = reader.hidden(state.tokens, t, both), both.take(eligible.mask)
+            revised = with_rivals(reader, Positions(visible), hidden[~is_mask], self.revise_margin)
+            hidden, doubted = hidden[is_mask], revised != state.tokens
+        elif self.revise == "remask":
+            now, then = (1 - n / step.total for n in (step.number, step.number + 1))
+            hidden, revised = reader.hidden(state.tokens, t, eligible), state.tokens
+            doubted = remasked_at_random(state, visible, remask_rate(now, then, ETA))
+        else:
+            raise RedraftError(
+                "sampler.revise=replace needs a backbone that was trained on wrong tokens. This "
+                "one only knows masks: use sampler.revise=remask."
+            )
+        if self.revise == "remask" and not step.closes_block:
+            revised = state.tokens.masked_fill(doubted, noise.mask_id)
+        return hidden, revised
 
     @cached_property
     def plan(self) -> list[Step]:
@@ -108,23 +160,26 @@ class Unmask(Sampler):
         return plan(*self.shape, resolve(self.schedule, SCHEDULES), self.block_length)
 
     def scheduled(self, state: State) -> State:
-        schedule, rows = resolve(self.schedule, SCHEDULES), list(map(tuple, state.masked.tolist()))
-        counts = {masked: reveals_for(masked, self.plan, schedule) for masked in set(rows)}
-        reveals = state.reveals.new_tensor([counts[masked] for masked in rows])
+        if state.frame.infills and self.cache != "none":
+            raise RedraftError("sampler.cache needs a window with nothing given in it.")
+        schedule, rows = resolve(self.schedule, SCHEDULES), state.masked.sum(1).tolist()
+        counts = {gaps: reveals_for(gaps, self.plan, schedule) for gaps in set(rows)}
+        reveals = state.reveals.new_tensor([counts[gaps] for gaps in rows])
         only_ranks = type(resolve(self.order, ORDERS)).choose is Order.choose
-        exact = all(map(all, counts)) and only_ranks and not (self.opener or self.threshold)
+        strays = self.opener or self.threshold or self.revise == "remask"
+        exact = set(rows) == {self.shape[0]} and only_ranks and not strays
         return replace(state, reveals=reveals, total=len(self.plan), on_schedule=exact)
 
     def _eligible(self, state: State, step: Step) -> tuple[Positions, float | Tensor]:
-        """The block's masks, and the noise level: each window's share of masks."""
-        batch, length = state.masked.shape
-        mask = state.masked & (torch.arange(length, device=state.masked.device) < step.end)
+        """The block's masks, and the noise level: the share of its masks that a window has left."""
+        batch, length = len(state.masked), self.shape[0]
+        mask = state.masked & (state.editable.cumsum(1) <= step.end)
         if state.on_schedule:
             return Positions(mask, [step.masks] * batch), (step.masks + length - step.end) / length
         in_block, in_window = torch.stack([mask.sum(1), state.masked.sum(1)]).tolist()
         levels = {masks / length for masks, live in zip(in_window, in_block, strict=True) if live}
         # One level for the whole batch makes a time-conditioned model faster.
-        t = levels.pop() if len(levels) == 1 else state.masked.float().mean(1)
+        t = levels.pop() if len(levels) == 1 else state.masked.sum(1) / length
         return Positions(mask, in_block), t
 
     def _order(self, backbone: Backbone) -> Order:

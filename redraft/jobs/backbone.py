@@ -1,5 +1,7 @@
 """``redraft train experiment=backbone``: train a small GIDD model from scratch."""
 
+from dataclasses import replace
+
 from redraft.callbacks import ExportBest
 from redraft.config import Composed
 from redraft.datamodules import CorpusDataModule
@@ -7,29 +9,53 @@ from redraft.jobs import inert
 from redraft.lightning_modules import BackboneModule
 from redraft.plugins import instantiate
 from redraft.runs.code import read_sources_afresh
+from redraft.runs.fitting import fit
 from redraft.runs.identity import identify
 from redraft.runs.options import Options
 from redraft.runs.run import Work, start
-from redraft.runs.training import fit
 from redraft.storage import read_json, to_json
-from redraft.tasks import Arithmetic, Task
-from redraft.tasks.corpus import arithmetic_corpus, text_corpus
+from redraft.tasks import Arithmetic, Task, Text
+from redraft.tasks.corpus import (
+    DEFAULT_LENGTH,
+    BackboneRecipe,
+    Corpus,
+    answer_corpus,
+    arithmetic_corpus,
+    text_corpus,
+)
 from redraft.tasks.example import fingerprint
+
+
+def _is_arithmetic(task: Task) -> bool:
+    return task.path is None and isinstance(task, Arithmetic | Text)
 
 
 def _inert(task: Task) -> inert.Inert:
     yield ["backbone", "sampler", "planner"], "a new backbone is trained, and nothing is decoded"
-    if task.path is not None:
-        yield (
-            ["task.train_*", "task.reward*", "task.seed", "task.prefill"],
-            "task.path is all that it learns",
+    yield ["task.train_path", "task.reward*"], "it learns task.path or the task's own problems"
+    if _is_arithmetic(task):
+        group = ["task"] * isinstance(task, Text)
+        yield [*group, "task.*", "model.vocab_size"], "with no task.path it learns arithmetic"
+    elif task.path:
+        yield ["task.seed", "task.train_limit"], "it learns the rows of task.path"
+    yield ["task.limit"] * bool(task.train_limit and not task.path), "task.train_limit is given"
+    yield ["model.vocab_size"] * bool(task.alphabet), "the task has one token a character"
+
+
+def _corpus(task: Task, recipe: BackboneRecipe) -> tuple[Corpus, str, str]:
+    """What to learn, its identity, and what to call it."""
+    if _is_arithmetic(task):
+        return (
+            arithmetic_corpus(recipe.length or DEFAULT_LENGTH),
+            "arithmetic",
+            "generated arithmetic",
         )
+    examples = task.examples(task.split or (None if task.path else "train"))
+    if any(example.prompt or example.infill for example in examples):
+        corpus = answer_corpus(task, examples, recipe)
     else:
-        group = ["task"] * (not isinstance(task, Arithmetic))
-        yield (
-            [*group, "task.*", "model.vocab_size"],
-            "it learns arithmetic unless task.path is given",
-        )
+        corpus = text_corpus(examples, recipe.length or DEFAULT_LENGTH, recipe.vocab_size)
+    return corpus, fingerprint(examples), f"{len(examples):,} examples given"
 
 
 def run(config: Composed) -> None:
@@ -38,13 +64,8 @@ def run(config: Composed) -> None:
     options, recipe = Options.of(config), instantiate("model", config["model"])
     task = instantiate("task", config["task"])
     inert.refuse(config, _inert(task), inert.of_training(config, "model.steps"))
-    if task.path is None:
-        corpus, source = arithmetic_corpus(recipe.length), "arithmetic"
-        work = Work("float32", "generated arithmetic")
-    else:
-        examples = task.examples()
-        corpus = text_corpus(examples, recipe.length, recipe.vocab_size)
-        source, work = fingerprint(examples), Work("float32", f"{len(examples):,} texts given")
+    corpus, source, about = _corpus(task, recipe)
+    recipe, work = replace(recipe, length=corpus.length), Work("float32", about)
     data = CorpusDataModule(corpus, options.batch_size, options.seed)
     settings = identify(
         job=config["job"],
@@ -53,7 +74,7 @@ def run(config: Composed) -> None:
         model=recipe,
         data=source,
         trainer=options.trainer.deciding(training=True),
-        _code_=[BackboneModule, ExportBest],
+        _code_=[BackboneModule, ExportBest, *[type(task)] * task.is_graded],
     )
     with start(options, {"settings": settings}, config, work) as run:
         folder = run.folder.path / "backbone"

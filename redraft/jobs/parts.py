@@ -19,18 +19,19 @@ from redraft.jobs import inert
 from redraft.lightning_modules.decoding import DecodingModule
 from redraft.metrics import SelfPerplexity
 from redraft.pipeline import Pipeline
+from redraft.planning.opening_planner import OpeningPlanner
 from redraft.planning.planner import Planner, planner_folder
-from redraft.planning.recipe import Recipe
+from redraft.planning.recipe import Learning, Recipe
 from redraft.plugins import instantiate
 from redraft.runs.code import read_sources_afresh
 from redraft.runs.decoding import regrade
 from redraft.runs.identity import identify
 from redraft.runs.migration import EXAMPLES
 from redraft.runs.options import Options
-from redraft.runs.rollouts import labeller
 from redraft.runs.run import Run, Work
 from redraft.runs.scoring import Scorer, refuse_clashes, score
-from redraft.runs.training import PLANNER_CODE
+from redraft.runs.training import planner_code
+from redraft.runs.workbench import labeller
 from redraft.studies.results import Results
 from redraft.tasks import Example, Task
 from redraft.tasks.example import fingerprint
@@ -53,7 +54,7 @@ class Parts:
         node = config.get("correction")
         self.corrector: Corrector | None = instantiate("correction", node) if node else None
         node = config["planner"]
-        self.recipe: Recipe | None = instantiate("planner", node) if "_target_" in node else None
+        self.recipe: Learning | None = instantiate("planner", node) if "_target_" in node else None
         self._backbone: Backbone | None = None
         self._left_out = 0
         if config.get("needs_file") and self.task.path is None:
@@ -115,8 +116,9 @@ class Parts:
             raise RedraftError("A planner chooses positions to reveal, so it needs sampler=unmask.")
         planner = Planner.load(path)
         planner.check(self.checkpoint.fingerprint, self.sampler.length)
-        size = self.recipe.candidates if self.recipe else planner.pool.size
-        return replace(planner, pool=replace(planner.pool, size=size))
+        if isinstance(planner, OpeningPlanner) and isinstance(self.recipe, Recipe):
+            return planner.with_candidates(self.recipe.candidates)
+        return planner
 
     @cached_property
     def scorers(self) -> list[Scorer]:
@@ -140,7 +142,7 @@ class Parts:
     def pipeline(self, run: Run) -> Pipeline:
         """The backbone with the sampler, the trained planner if there is one, and the corrector."""
         sampler: Any = self.sampler
-        sampler = replace(sampler, opener=self.planner) if self.planner else sampler
+        sampler = self.planner.applied_to(sampler) if self.planner else sampler
         return Pipeline(
             self.backbone(run), sampler, self.corrector, self.options.seed, self.batch_size
         )
@@ -165,10 +167,11 @@ class Parts:
         if training is not None and self.recipe:
             data |= {"training examples": fingerprint(training), "tested on": fingerprint(examples)}
             data["reward"], planner = labeller(task, self.recipe), self.recipe
-            more["_code_"] = [*more.get("_code_", ()), *PLANNER_CODE]
+            more["_code_"] = [*more.get("_code_", ()), *planner_code(self.recipe)]
         elif self.planner:
             files = hub.fingerprint(planner_folder(self.config["planner"]["path"]))
-            planner = {"path": files, "candidates": self.planner.pool.size, "_code_": [Planner]}
+            size = self.planner.pool.size if isinstance(self.planner, OpeningPlanner) else None
+            planner = {"path": files, "candidates": size, "_code_": [type(self.planner)]}
         settings = {"job": self.config["job"], "seed": self.options.seed, "task": data, **more}
         if decodes:
             settings |= {"sampler": self.sampler, "planner": planner, "correction": self.corrector}

@@ -1,15 +1,15 @@
-"""``redraft train``: collect rollouts, fit a planner, and test it against other openings."""
+"""``redraft train``: train a planner, and test it against the methods that need no training."""
 
 from redraft.config import Composed
 from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
 from redraft.jobs.parts import Parts
 from redraft.jobs.report import publish
-from redraft.metrics.intervals import mean_of
 from redraft.report.tables import plain
-from redraft.runs.rollouts import Collector
+from redraft.runs.examination import examine
 from redraft.runs.run import start
-from redraft.runs.training import compare_openings, fit_planner
+from redraft.runs.training import fit_planner
+from redraft.runs.workbench import Workbench
 from redraft.storage import to_json
 
 
@@ -22,7 +22,7 @@ def run(config: Composed) -> None:
         or not isinstance(parts.sampler, Unmask)
     ):
         raise RedraftError(
-            "Training makes a new planner. It needs planner=default or planner=paper, "
+            "Training makes a new planner. It needs planner=default, opening or paper, "
             "sampler=unmask, and no planner.path."
         )
     parts.refuse_inert(trains=True)
@@ -31,15 +31,14 @@ def run(config: Composed) -> None:
     work = parts.about(testing, manifest).after(f"{len(training):,} training prompts")
     with start(parts.options, manifest, config, work) as run:
         folder, cache_dir = run.folder, parts.options.cache_dir
-        collector = Collector(run.ranks, parts.pipeline(run), parts.task, parts.recipe, cache_dir)
-        planner = fit_planner(collector, training, folder.path, run.tracker.logger or False)
-        compare_openings(collector, planner, testing, folder.samples)
+        bench = Workbench(run.ranks, parts.pipeline(run), parts.task, parts.recipe, cache_dir)
+        planner = fit_planner(bench, training, folder.path, run.tracker.logger or False)
+        estimates, findings = examine(bench, planner, testing, folder)
         if run.ranks.rank == 0:
-            arms = [row["arms"] for row in folder.samples]
-            estimates = {f"test/{arm}": mean_of([row[arm] for row in arms]) for arm in arms[0]}
-            gain = estimates["test/planner"] - estimates["test/confidence"]
-            metrics = plain(estimates | {"test/planner_gain": gain})
+            forwards = {"value": planner.training["forwards"], "low": None, "high": None}
+            metrics = plain(estimates) | {"train/forwards": forwards}
             folder.write("metrics.json", to_json(metrics))
+            folder.write("findings.json", to_json(plain(vars(findings))))
             # What a sweep should tune on, since the test set must not choose anything.
             tuning = {"val/best_accuracy": {"value": planner.training["validation_accuracy"]}}
             run.tracker.log(metrics | tuning, folder.samples)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 from redraft.config import Composed
 from redraft.decoding.unmask import Unmask
@@ -10,13 +11,14 @@ from redraft.jobs import inert
 from redraft.jobs.parts import Parts
 from redraft.jobs.report import publish
 from redraft.metrics import Accuracy
-from redraft.planning.planner import Planner
+from redraft.planning.opening_planner import OpeningPlanner
+from redraft.planning.recipe import Recipe
 from redraft.plugins import instantiate
 from redraft.report.tables import flattened, plain, to_csv
 from redraft.runs.decoding import decode_settings
-from redraft.runs.rollouts import Collector
 from redraft.runs.run import Run, start
 from redraft.runs.training import fit_planner
+from redraft.runs.workbench import Workbench
 from redraft.storage import to_json
 from redraft.studies.base import Findings, Outcome, Quality, Start, Study, pooled
 from redraft.tasks import Example
@@ -36,19 +38,17 @@ def _write(run: Run, rows: list[Outcome], findings: Findings) -> None:
 def _starting_point(
     run: Run, parts: Parts, study: Study, training: Sequence[Example] | None, quality: Quality
 ) -> Start:
-    def planner(sampler: Unmask, seed: int) -> Planner:
-        if parts.planner:
-            return parts.planner
-        if parts.recipe is None or training is None:
-            raise RedraftError(
-                "There is no planner to train. Give planner=default or planner=paper."
-            )
+    def planner(sampler: Unmask, seed: int) -> OpeningPlanner:
+        if parts.planner or training is None:
+            return cast(OpeningPlanner, parts.planner)
         pipeline = replace(parts.pipeline(run), sampler=sampler, seed=seed)
-        collector = Collector(
-            run.ranks, pipeline, parts.task, parts.recipe, parts.options.cache_dir
+        bench = Workbench(
+            run.ranks, pipeline, parts.task, cast(Recipe, parts.recipe), parts.options.cache_dir
         )
         name = f"anneal-{sampler.eos_anneal:g}-seed-{seed}"
-        return fit_planner(collector, training, run.folder.path / "planners" / name)
+        return cast(
+            OpeningPlanner, fit_planner(bench, training, run.folder.path / "planners" / name)
+        )
 
     backbone = parts.backbone(run)
     sampler = (parts.sampler if study.uses_planners else parts.pipeline(run).sampler).resolved(
@@ -63,6 +63,13 @@ def run(config: Composed) -> None:
     parts = Parts(config)
     study: Study = instantiate("study", config["study"])
     trains = study.uses_planners and parts.planner is None
+    if study.uses_planners and not isinstance(
+        parts.planner or parts.recipe, OpeningPlanner | Recipe
+    ):
+        raise RedraftError(
+            "This study is about openings, and needs planner=opening or planner=paper. For a "
+            "planner of every step, use study=frontier."
+        )
     sets = study.sets()
     parts.refuse_inert(trains, iter([(sets, "this study sets it, or does without")]), varied=sets)
     training, examples = parts.train_and_test() if trains else (None, parts.examples())

@@ -5,7 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from redraft.decoding.orders import Annealed, Confidence, Order, View
+from redraft.decoding.orders import Annealed, Confidence, Order
+from redraft.decoding.view import View
 from redraft.settings import Size, settings
 
 PAPER_ANNEALING = 3.0

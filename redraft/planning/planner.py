@@ -1,22 +1,24 @@
-"""A trained planner: the order that picks an opening, and its folder."""
+"""What every trained planner has: the backbone that it reads, and a folder."""
 
-from dataclasses import asdict, dataclass, field
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
-import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from safetensors.torch import save as serialize
 from torch import Tensor
 
-from redraft.decoding.orders import Order, View
+from redraft.decoding.orders import Order
+from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
-from redraft.planning.network import Architecture, PlannerNetwork
-from redraft.planning.openings import Pool, marks_of
 from redraft.storage import read_versioned, write_bytes, write_versioned
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 1 knew openings alone, and named no kind.
+_KINDS = {"opening": "opening_planner.OpeningPlanner", "step": "step_planner.StepPlanner"}
 
 
 def planner_folder(path: str | Path) -> Path:
@@ -30,72 +32,64 @@ def planner_folder(path: str | Path) -> Path:
     )
 
 
-@dataclass(frozen=True)
-class Planner(Order):
-    """Scores a pool of openings, and takes the best.
+@dataclass(frozen=True, kw_only=True)
+class Planner(Order, ABC):
+    """An order that has learned from a backbone's hidden states.
 
     Attributes:
-        backbone: the ``name`` and ``fingerprint`` of the model whose states it has learned.
+        backbone: the ``name`` and ``fingerprint`` of that model.
         training: notes on how it was made, and hashes of the ``problems`` that it learned from.
     """
 
-    network: PlannerNetwork
-    pool: Pool
     backbone: tuple[str, str]
     training: dict[str, Any] = field(default_factory=dict, compare=False, repr=False)
 
-    def check(self, fingerprint: str, length: int | None) -> None:
-        """Refuse another backbone or window than those of training."""
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def applied_to(self, sampler: Unmask) -> Unmask:
+        """The sampler with this planner in it."""
+
+    @abstractmethod
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        """Its part of ``planner.json``, and its weights."""
+
+    @classmethod
+    @abstractmethod
+    def restored(cls, saved: dict[str, Any], weights: dict[str, Tensor], **common: Any) -> Self:
+        """The inverse of ``stored``. ``common`` are the fields of this class."""
+
+    def check(self, fingerprint: str, length: int | None = None) -> None:
+        """Refuse another backbone than that of training."""
         name, trained_on = self.backbone
         if fingerprint != trained_on:
             raise RedraftError(
                 f"This planner was trained on the backbone '{name}' (files {trained_on[:8]}), "
                 f"and cannot read another one (files {fingerprint[:8]})."
             )
-        if length not in (None, self.network.length):
-            raise RedraftError(
-                f"This planner was trained on a window of sampler.length={self.network.length}, "
-                f"not {length}."
-            )
-
-    def choose(self, view: View) -> Tensor:
-        batch, length = view.eligible.shape
-        self.check(view.backbone.checkpoint.fingerprint, length)
-        network, device = self.network.to(view.hidden.device), view.hidden.device
-        hidden = view.hidden.unflatten(0, (batch, -1))
-        embedded = network.embed(hidden, torch.arange(hidden.shape[1], device=device))
-        openings, rows = self.pool.openings(view), torch.arange(batch, device=device)
-        scores = network.rate(embedded[rows[:, None, None], openings].flatten(0, 1))
-        return marks_of(openings[rows, scores.view(batch, -1).argmax(1)], length)
 
     def save(self, folder: str | Path) -> None:
         """Write ``planner.json`` and ``model.safetensors``, which ``load`` opens."""
         folder = Path(folder).expanduser()
         if (folder / "model.safetensors").exists() and not (folder / "planner.json").exists():
             raise RedraftError(f"{folder} holds a model that is no planner. Choose another folder.")
-        network, (name, fingerprint) = self.network, self.backbone
-        description = {
-            "backbone": {"name": name, "fingerprint": fingerprint},
-            "hidden_size": network.hidden_size,
-            "length": network.length,
-            "architecture": asdict(network.architecture),
-            "pool": asdict(self.pool),
-            "training": self.training,
-        }
-        write_versioned(folder / "planner.json", FORMAT_VERSION, description)
-        write_bytes(folder / "model.safetensors", serialize(network.state_dict()))
+        (own, weights), (name, fingerprint) = self.stored(), self.backbone
+        description = {"kind": self.kind, "backbone": {"name": name, "fingerprint": fingerprint}}
+        write_versioned(
+            folder / "planner.json", FORMAT_VERSION, description | own | {"training": self.training}
+        )
+        write_bytes(folder / "model.safetensors", serialize(weights))
 
-    @classmethod
-    def load(cls, path: str | Path) -> "Planner":
-        """The planner in a folder, or in the run folder that trained it."""
+    @staticmethod
+    def load(path: str | Path) -> "Planner":
+        """The planner, of either kind, in a folder or in the run folder that trained it."""
         folder = planner_folder(path)
         saved = read_versioned(folder / "planner.json", FORMAT_VERSION)
         try:
-            architecture = Architecture(**saved["architecture"])
-            network = PlannerNetwork(architecture, saved["hidden_size"], saved["length"])
-            network.load_state_dict(load_file(folder / "model.safetensors"))
+            module, name = _KINDS[saved.get("kind", "opening")].split(".")
+            cls = getattr(import_module(f"{__package__}.{module}"), name)
             backbone = saved["backbone"]["name"], saved["backbone"]["fingerprint"]
-            network.eval().requires_grad_(False)
-            return cls(network, Pool(**saved["pool"]), backbone, saved["training"])
-        except (KeyError, OSError, RuntimeError, SafetensorError) as error:
+            weights = load_file(folder / "model.safetensors")
+            return cls.restored(saved, weights, backbone=backbone, training=saved["training"])
+        except (KeyError, OSError, RuntimeError, SafetensorError, TypeError, ValueError) as error:
             raise RedraftError(f"The planner in {folder} is damaged: {error}") from error

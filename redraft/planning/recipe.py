@@ -10,35 +10,71 @@ from torch import Tensor
 
 from redraft.planning.network import Architecture
 from redraft.planning.openings import Pool
-from redraft.settings import BatchSize, Size, settings
+from redraft.planning.step_network import StepArchitecture
+from redraft.settings import BatchSize, Size, Steps, settings
 
 
 @settings
-class Recipe:
-    """The options of the ``planner`` group. The defaults are those of ``planner=default``.
+class Learning:
+    """What the recipes of the ``planner`` group share.
 
     Attributes:
-        path: a trained planner to use.
+        path: a trained planner to use, of any kind.
+        fluency_model: labels the answers of a task that has no reward.
+    """
+
+    path: Path | None = None
+    weight_decay: NonNegativeFloat = 0.01
+    fluency_model: str = "openai-community/gpt2-large"
+
+
+@settings
+class StepRecipe(Learning):
+    """``planner=default``: a planner for every step, in ``rounds`` of collecting and fitting.
+
+    Attributes:
+        prompts, trajectories: how many a round explores, and how often each.
+        budgets: the numbers of steps to train at. None is 0.6, 0.8, 1 and 1.6 times the sampler's.
+        validation_prompts: choose the base order and the round to export. At most a quarter of all.
+        batch_size, epochs: prompts in a step over all ranks, and passes in each round.
+    """
+
+    rounds: Annotated[int, Field(ge=1, le=100)] = 5
+    prompts: BatchSize = 128
+    trajectories: Annotated[int, Field(ge=2, le=256)] = 8
+    budgets: Annotated[list[Steps], Field(min_length=1)] | None = field(default=None, hash=False)
+    validation_prompts: BatchSize = 96
+    architecture: StepArchitecture = field(default_factory=StepArchitecture)
+    lr: PositiveFloat = 3e-3
+    batch_size: BatchSize = 16
+    epochs: PositiveInt = 4
+
+    def budgets_around(self, steps: int) -> list[int]:
+        """The budgets for a sampler of so many steps."""
+        return sorted(set(self.budgets or (max(2, round(steps * x)) for x in (0.6, 0.8, 1, 1.6))))
+
+
+@settings
+class Recipe(Learning):
+    """``planner=opening``: a planner for the first step.
+
+    Attributes:
         pool: the openings that are rolled out for each training prompt.
         give_up_after: roll out no more of a prompt whose first so many labels are equal.
         candidates: the size of the pool at inference.
         batch_size: openings in a step, over all ranks.
         centre: learn only how a prompt's openings differ, and not how hard the prompt is.
-        fluency_model: labels the answers of a task that has no reward.
     """
 
-    path: Path | None = None
     pool: Pool = field(default_factory=Pool)
     give_up_after: PositiveInt | None = 8
     candidates: Size = 32
     architecture: Architecture = field(default_factory=Architecture)
     lr: PositiveFloat = 1e-3
-    weight_decay: NonNegativeFloat = 0.01
     batch_size: BatchSize = 256
     epochs: PositiveInt = 10
     centre: bool = True
     validation_share: Annotated[float, Field(gt=0, lt=1)] = 0.15
-    fluency_model: str = "openai-community/gpt2-large"
 
     @property
     def inference_pool(self) -> Pool:

@@ -14,9 +14,11 @@ from torch import Tensor
 
 from redraft.backbones import Backbone
 from redraft.backbones.codec import Codec
-from redraft.decoding.orders import Order, Random, View
+from redraft.decoding.orders import Order, Random
 from redraft.decoding.state import State, decode
 from redraft.decoding.unmask import Unmask
+from redraft.decoding.view import View
+from redraft.errors import RedraftError
 from redraft.hashing import digest
 from redraft.planning.openings import Pool, marks_of
 from redraft.tasks.example import Example
@@ -51,8 +53,10 @@ def question_of(example: Example) -> str:
     return digest(example.key, example.prompt, example.prefill)
 
 
-def stop_settled(state: State, codec: Codec) -> State:
+def stop_settled(state: State, codec: Codec, sampler: Unmask) -> State:
     """With no masks left in the rows that have none before the end token of their text."""
+    if sampler.revise != "none" or state.frame.infills:
+        return replace(state, on_schedule=False)
     special = torch.isin(state.tokens, state.tokens.new_tensor(sorted(codec.special_ids)))
     ending = torch.isin(state.tokens, state.tokens.new_tensor(codec.end_ids))
     in_text = (ending & ((~special).cumsum(1) > 0)).cumsum(1) == 0
@@ -60,15 +64,30 @@ def stop_settled(state: State, codec: Codec) -> State:
     return replace(state, masked=state.masked & going, on_schedule=False)
 
 
-def step_once_each(step: Callable[[State], State], state: State) -> State:
-    """``step``, taken once for each distinct row. The first of equal rows pays for it."""
+def distinct_rows(state: State) -> tuple[Tensor, Tensor]:
+    """The first of each set of equal rows, and for every row the number of its set."""
     cache = [] if state.frame.cache is None else [state.frame.cache.slots[:, None]]
     rows = torch.cat([state.frame.rows[:, None], state.tokens, *cache], 1)
     distinct, group = rows.unique(dim=0, return_inverse=True)
     every = torch.arange(len(rows), device=rows.device)
-    first = every[: len(distinct)].scatter_reduce(0, group, every, "amin", include_self=False)
+    return every[: len(distinct)].scatter_reduce(0, group, every, "amin", include_self=False), group
+
+
+def step_once_each(step: Callable[[State], State], state: State) -> State:
+    """``step``, taken once for each distinct row. The first of equal rows pays for it."""
+    first, group = distinct_rows(state)
     after = step(state[first])
     return replace(after[group], forwards=state.forwards.index_copy(0, first, after.forwards))
+
+
+def distinct_rewards(
+    reward: Reward, examples: Sequence[Example], texts: Sequence[str]
+) -> list[float]:
+    """The reward of each example's text. A repeated one is graded once."""
+    keys = [(id(example), text) for example, text in zip(examples, texts, strict=True)]
+    distinct = dict(zip(keys, examples, strict=True))
+    rewards = reward(list(distinct.values()), [text for _, text in distinct])
+    return list(map(dict(zip(distinct, rewards, strict=True)).__getitem__, keys))
 
 
 def _missing(table: Sequence[Sized], rows: list[int], size: int) -> tuple[list[int], list[int]]:
@@ -93,6 +112,10 @@ class Explorer:
         seed: int,
         reward: Reward,
     ) -> None:
+        if any(example.infill for example in examples):
+            raise RedraftError(
+                "An opening needs an empty window. For infilling, use planner=default."
+            )
         self.backbone, self.examples, self.reward = backbone, examples, reward
         self.sampler = sampler.resolved(backbone)
         start = self.sampler.start(backbone, examples, seed)
@@ -105,24 +128,19 @@ class Explorer:
         view, reader = self.view, self.view.reader
         rows = torch.tensor(prompts, device=chosen.device)
         state = replace(reader.state[rows], forwards=torch.zeros_like(rows))
-        parts = {name: getattr(view, name)[rows] for name in ("tokens", "scores", "eligible")}
-        state = self.sampler.reveal(state, replace(view, **parts), chosen)
+        state = self.sampler.reveal(state, view[rows], chosen)
         (state,) = deque(decode(self._step, state), 1) or [state]
         state.check()
         reader.charge(torch.zeros_like(reader.state.forwards).index_add_(0, rows, state.forwards))
         return [self.backbone.codec.text(window) for window in state.tokens.tolist()]
 
     def _step(self, state: State) -> State:
-        state = stop_settled(state, self.backbone.codec)
+        state = stop_settled(state, self.backbone.codec, self.sampler)
         return step_once_each(lambda rows: self.sampler.step(self.backbone, rows), state)
 
     def labels(self, prompts: list[int], texts: Sequence[str]) -> list[float]:
-        """The reward of each prompt's text. A repeated one is graded once."""
-        pairs = list(zip(prompts, texts, strict=True))
-        distinct = list(dict.fromkeys(pairs))
-        rewards = self.reward([self.examples[row] for row, _ in distinct], [t for _, t in distinct])
-        reward_of = dict(zip(distinct, rewards, strict=True))
-        return [reward_of[pair] for pair in pairs]
+        """The reward of each prompt's text."""
+        return distinct_rewards(self.reward, [self.examples[row] for row in prompts], texts)
 
     def collect(
         self, pool: Pool, give_up_after: int | None = None, known: Sequence[list[str]] = ()

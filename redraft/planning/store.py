@@ -2,6 +2,7 @@
 
 import json
 import uuid
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -53,7 +54,8 @@ class TrainingSet(NamedTuple):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def opened(path: Path) -> Iterator[Any]:
+    """A shard, for reading."""
     try:
         with safe_open(path, "pt") as shard:
             yield shard
@@ -61,8 +63,8 @@ def _opened(path: Path) -> Iterator[Any]:
         raise RedraftError(f"{path} is damaged. Delete it, and it is collected again.") from error
 
 
-class RolloutStore:
-    """A folder of rollouts that all share the settings in its ``store.json``."""
+class Shards(ABC):
+    """A folder of safetensors files that all share the settings in its ``store.json``."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
@@ -76,6 +78,23 @@ class RolloutStore:
         """Say what decides the answers, and what their labels."""
         content = {"settings": settings, "reward": reward}
         write_versioned(self.path / "store.json", FORMAT_VERSION, content)
+
+    @abstractmethod
+    def entries(self) -> Mapping[str, Any]:
+        """Every stored prompt, by its example's fingerprint."""
+
+    def keys(self) -> set[str]:
+        """The examples that need no more work."""
+        return set(self.entries())
+
+    def merge(self, keys: Iterable[str]) -> None:
+        """Check that these examples are all there. The shards stay as they are."""
+        if not self.keys().issuperset(keys):
+            raise RedraftError(f"Rollouts are missing from {self.path}. Do all ranks share it?")
+
+
+class RolloutStore(Shards):
+    """The labelled openings of prompts."""
 
     def append(self, rollouts: Sequence[Rollout]) -> None:
         """Store a batch, all of it or none. An opening that was not run gets the label NaN."""
@@ -97,7 +116,7 @@ class RolloutStore:
         """Every stored prompt, by its example's fingerprint."""
         entries = {}
         for path in sorted(self.path.glob("*.safetensors")) if self.description else ():
-            with _opened(path) as shard:
+            with opened(path) as shard:
                 metadata, names = shard.metadata(), ("openings", "labels", "forwards")
                 openings, labels, forwards = (shard.get_tensor(name).clone() for name in names)
             for row, fingerprint in enumerate(json.loads(metadata["fingerprints"])):
@@ -110,15 +129,6 @@ class RolloutStore:
         """The texts of every stored prompt, by ``question_of`` its example. Format 1 kept none."""
         answers = {}
         for path in self.path.glob("*.safetensors"):
-            with _opened(path) as shard:
+            with opened(path) as shard:
                 answers.update(json.loads(shard.metadata().get("answers", "{}")))
         return answers
-
-    def keys(self) -> set[str]:
-        """The examples that need no more work."""
-        return set(self.entries())
-
-    def merge(self, keys: Iterable[str]) -> None:
-        """Check that these examples are all there. The shards stay as they are."""
-        if not self.keys().issuperset(keys):
-            raise RedraftError(f"Rollouts are missing from {self.path}. Do all ranks share it?")

@@ -33,7 +33,7 @@ _OPTIONAL = {
     "redraft.lightning_modules.decoding": ("redraft.studies", "redraft.tasks"),
     "redraft.lightning_modules.rollouts": (
         "redraft.pipeline",
-        "redraft.planning.planner",
+        "redraft.planning.opening_planner",
         "redraft.planning.recipe",
     ),
 }

@@ -39,7 +39,7 @@ _PACKAGES = (
 # Read back for the table and the page, so that an edit to one would pass for a result.
 _READ_BACK = ("config.yaml", "metrics.json", "findings.json")
 _OUTPUTS = (*_READ_BACK, "samples.jsonl", "report.html", "results.csv", "corrected.txt", "figures")
-_WORK = ("scores", "planner", "planners", "backbone", "checkpoint.safetensors")
+_WORK = ("scores", "planner", "planners", "rounds", "backbone", "checkpoint.safetensors")
 _BUILT_IN_SCORERS = {f"redraft.metrics.{name}": getattr(metrics, name) for name in metrics.__all__}
 
 

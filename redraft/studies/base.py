@@ -14,7 +14,7 @@ from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 from redraft.metrics.base import Summed
 from redraft.metrics.intervals import Estimate
-from redraft.planning.planner import Planner
+from redraft.planning.opening_planner import OpeningPlanner
 from redraft.settings import settings
 from redraft.studies.results import Estimates, Results
 from redraft.studies.setting import Setting
@@ -61,7 +61,7 @@ class Start:
     seed: int
     noise: Noise
     end_ids: tuple[int, ...]
-    planner: Callable[[Unmask, int], Planner]
+    planner: Callable[[Unmask, int], OpeningPlanner]
     quality: Quality = field(default=Quality("accuracy", True))
 
     def unmask(self) -> Unmask:

@@ -59,7 +59,7 @@ class MainTable(Study):
                         found.append(Setting.labelled(sampler, None, seed, **labels))
             for size in dict.fromkeys(self.pool_sizes):
                 for suffix, (anneal, planner) in planners.items():
-                    opener = replace(planner, pool=replace(planner.pool, size=size))
+                    opener = planner.with_candidates(size)
                     sampler = replace(plain, eos_anneal=anneal, opener=opener)
                     labels = {
                         "method": f"top-1{suffix} +planner",

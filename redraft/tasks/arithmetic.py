@@ -35,5 +35,8 @@ class Arithmetic(Task):
             raise ValueError(f"'answer' should be one digit, not {answer[:40]!r}")
         return {**row, "answer": answer}
 
+    def reply(self, row: Mapping[str, Any]) -> str:
+        return f"{CONCLUSIONS[0]} {row['answer']}"
+
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         return float(_CONCLUSION.findall(text)[-1:] == [row["answer"]])

@@ -13,10 +13,11 @@ from pydantic import PositiveFloat, PositiveInt
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
 from redraft.plugins import pluggable, resolve
-from redraft.records import Record
+from redraft.records import Infill, Record
 from redraft.settings import settings
+from redraft.tasks import columns
 from redraft.tasks.builder import MAX_EXAMPLES, ExampleBuilder
-from redraft.tasks.example import Example
+from redraft.tasks.example import Example, checked_infill
 from redraft.tasks.files.rows import Row, read_rows, read_text
 from redraft.tasks.rewards import reward_of
 from redraft.tasks.template import Template
@@ -70,6 +71,8 @@ class Task:
     default_prefill: ClassVar[str] = ""
     # How many problems a generator makes when there is no limit.
     default_sizes: ClassVar[Mapping[Split, int]] = {}
+    # The only characters of its texts, if a backbone for it needs no others.
+    alphabet: ClassVar[str] = ""
     has_grader: ClassVar[bool] = True
     gives_partial_credit: ClassVar[bool] = False
 
@@ -84,6 +87,18 @@ class Task:
     def parse(self, row: dict[str, Any]) -> dict[str, Any]:
         """The checked values of a row's columns. Raises ValueError with the cause."""
         return row
+
+    def infill(self, row: Mapping[str, Any]) -> Infill | None:
+        """The given texts and the gaps of a row's reply, if a part of it is given."""
+        if pieces := row.get("infill"):
+            if row.get("suffix"):
+                raise ValueError("a row takes 'infill' or 'suffix', not both")
+            return checked_infill(columns.unpacked(pieces))
+        return [None, str(row["suffix"])] if row.get("suffix") else None
+
+    def reply(self, row: Mapping[str, Any]) -> str | None:
+        """A right reply to a row, for a backbone to learn. It follows the prefill."""
+        return None
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         """The task's own reward for an answer."""

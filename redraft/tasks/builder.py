@@ -24,7 +24,16 @@ class ExampleBuilder:
 
     def __init__(self, task: "Task", template: Template) -> None:
         self.task, self.template = task, template
-        names = {"id", "prompt", "messages", "draft", *task.required, *template.slots}
+        names = {
+            "id",
+            "prompt",
+            "messages",
+            "draft",
+            "suffix",
+            "infill",
+            *task.required,
+            *template.slots,
+        }
         for name in task.columns.keys() - names if task.reward is None else ():
             raise no_such_option(f"task.columns.{name}", (f"task.columns.{n}" for n in names))
         self.renaming = {ours: name and column_name(name) for ours, name in task.columns.items()}
@@ -45,7 +54,7 @@ class ExampleBuilder:
                 raise RedraftError(f"{place}: {error}.") from error
             if not example.id:
                 example.id = str(len(examples) + 1)
-                example.key = content_key(repeats, example.prompt, example.draft)
+                example.key = content_key(repeats, example.prompt, example.infill or example.draft)
             if (id_ := example.id) in places:
                 raise RedraftError(f"{place}: duplicate id '{id_}', first used at {places[id_]}.")
             if len(examples) == MAX_EXAMPLES:
@@ -95,9 +104,11 @@ class ExampleBuilder:
         # A built-in grader reads only its own columns; a user's may read any.
         kept = cells | fields if task.reward else {name: fields[name] for name in task.required}
         asked = [name for name in task.required if name not in task.gold] or sorted(slots)
-        problem = digest(earlier, *(str(fields[name]) for name in asked))[:16] if prompt else ""
         draft = self._draft(cells.get("draft"), prompt)
-        return Example(id_, id_, prompt, prefill, draft, kept, messages, problem)
+        infill = task.infill(fields) if draft is None else None
+        question = [earlier, *(str(fields[name]) for name in asked), *([infill] if infill else [])]
+        problem = digest(*question)[:16] if prompt or infill else ""
+        return Example(id_, id_, prompt, prefill, draft, kept, messages, problem, infill)
 
     def _draft(self, draft: Any, prompt: str) -> str | None:
         if draft is EMPTY_CELL and prompt:

@@ -12,7 +12,9 @@ from redraft.tasks.chat import checked_chat, is_chat
 
 Fields = dict[str, Any]
 _SPREADSHEET_ERROR = re.compile(r"#(?:[A-Z/0]+[!?]|N/A)")
-_PRINTED_LIST = re.compile(r"""\[\s*(?:['"]|\{\s*['"](?:role|content)['"]).*\]""", re.DOTALL)
+_PRINTED_LIST = re.compile(
+    r"""\[\s*(?:(?:\d+,\s*)?['"]|\{\s*['"](?:role|content)['"]).*\]""", re.DOTALL
+)
 _REPLY = re.compile(
     r"(?:model_|generated_)?(?:responses?|completions?|generations?|predictions?|outputs?|reply)"
     r"|model_answer|generated_text"

@@ -6,6 +6,7 @@ import random
 import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import permutations, product
 from typing import Any, ClassVar
 
 from redraft.hashing import seed_from
@@ -26,7 +27,7 @@ _SPELLINGS = {
     r"\\div|\u00f7": "/",
     r"\u2212|\u2013": "-",
 }
-_MAX_EXPRESSION = 200
+_MAX_EXPRESSION, _MOST_SEARCHED = 200, 4
 
 
 def _value(node: ast.expr, used: list[int]) -> Fraction:
@@ -105,6 +106,17 @@ class Countdown(Task):
             "nums": [_whole(n, "nums") for n in nums],
             "target": _whole(row["target"], "target"),
         }
+
+    def reply(self, row: Mapping[str, Any]) -> str | None:
+        """The first expression, worked from left to right, that reaches the target."""
+        for first, *rest in permutations(row["nums"][:_MOST_SEARCHED]):
+            for signs in product("+-*/", repeat=len(rest)):
+                steps = "".join(f"{sign}{n})" for sign, n in zip(signs, rest, strict=True))
+                if _reaches(
+                    found := f"{'(' * len(rest)}{first}{steps}"[1:-1], row["nums"], row["target"]
+                ):
+                    return answers.in_format(f"\\boxed{{{found}}}")
+        return None
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         reply = answers.own_turn(text)

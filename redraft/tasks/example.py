@@ -7,7 +7,8 @@ from typing import Any
 
 from redraft.errors import RedraftError
 from redraft.hashing import digest, digest_all
-from redraft.records import Chat, Record
+from redraft.records import Chat, Infill, Record
+from redraft.settings import MAX_STEPS
 from redraft.tasks.chat import as_prompt, checked_chat, is_chat
 
 Prompts = str | Chat | Sequence[str | Chat]
@@ -25,6 +26,7 @@ class Example:
         fields: what the reward needs to know.
         messages: a chat of several turns, of which ``prompt`` is then a transcript.
         problem: a hash of what its row asks, under any template. Empty if it asks nothing.
+        infill: the reply as given texts and gaps, of which only the gaps are generated.
     """
 
     id: str
@@ -35,21 +37,24 @@ class Example:
     fields: Mapping[str, Any] = field(default_factory=dict)
     messages: Chat | None = None
     problem: str = ""
+    infill: Infill | None = None
 
     @property
     def fingerprint(self) -> str:
         """A hash of all but its id."""
-        return digest(self.key, self.prompt, self.prefill, self.draft, self.fields)
+        gaps = [self.infill] if self.infill else []
+        return digest(self.key, self.prompt, self.prefill, self.draft, self.fields, *gaps)
 
     @property
     def size(self) -> int:
         """Its characters, by which examples of similar length find each other."""
-        return len(self.prompt) + len(self.draft or "")
+        given = sum(len(piece) for piece in self.infill or () if isinstance(piece, str))
+        return len(self.prompt) + len(self.draft or "") + given
 
     def record(self, text: str, tokens: list[int] | None = None, **more: Any) -> Record:
         """The record of a draft that correction has not touched."""
         more |= {"id": self.id, "prompt": self.prompt, "prefill": self.prefill or None}
-        more["messages"] = self.messages
+        more |= {"messages": self.messages, "infill": self.infill}
         return Record(draft=text, text=text, draft_tokens=tokens, tokens=tokens, **more)
 
 
@@ -58,7 +63,7 @@ def fingerprint(examples: Iterable[Example]) -> str:
     return digest_all(example.id + example.fingerprint for example in examples)
 
 
-def content_key(repeats: Counter[str], prompt: str, draft: str | None) -> str:
+def content_key(repeats: Counter[str], prompt: str, draft: str | Infill | None) -> str:
     """The key of an example with no id. ``repeats`` counts, so that equal rows draw differently."""
     content = digest(prompt, draft)
     repeats[content] += 1
@@ -82,4 +87,29 @@ def examples_of(texts: Prompts, are_drafts: bool) -> list[Example]:
         prompt, draft = ("", text) if are_drafts else (text, None)
         key = content_key(repeats, prompt, draft)
         examples.append(Example(str(number), key, prompt, draft=draft, messages=messages))
+    return examples
+
+
+def checked_infill(pieces: Any) -> Infill:
+    """Texts and gaps, with a gap among them. Raises ValueError with the cause."""
+    is_list = isinstance(pieces, list | tuple)
+    gaps = [piece for piece in pieces if not isinstance(piece, str)] if is_list else []
+    if not gaps or not all(type(gap) is int and 0 < gap <= MAX_STEPS for gap in gaps):
+        raise ValueError(
+            'an infill should list texts and at least one gap, as in ["It is", 2, "."], not '
+            f"{pieces!r:.60}"
+        )
+    return list(pieces)
+
+
+def infill_examples(texts: Sequence[Any]) -> list[Example]:
+    """Examples, numbered from 1, for lists of texts and gaps that are given in Python."""
+    examples, repeats = [], Counter[str]()
+    is_one = any(isinstance(piece, str | int) for piece in texts)
+    for number, pieces in enumerate([texts] if is_one else texts, 1):
+        try:
+            infill = checked_infill(pieces)
+        except ValueError as error:
+            raise RedraftError(f"Example {number}: {error}.") from error
+        examples.append(Example(str(number), content_key(repeats, "", infill), infill=infill))
     return examples

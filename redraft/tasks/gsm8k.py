@@ -31,6 +31,9 @@ class Gsm8k(Task):
             )
         return {**row, "answer": str(Fraction(digits))}
 
+    def reply(self, row: Mapping[str, Any]) -> str:
+        return answers.in_format(f"\\boxed{{{row['answer']}}}")
+
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         stated = set(map(quantity, answers.stated_values(text, any_sentence=True)))
         return float(stated == {Fraction(row["answer"])})

@@ -107,6 +107,9 @@ class Sudoku(Task):
             )
         return {**row, "puzzle": puzzle, "solution": solution}
 
+    def reply(self, row: Mapping[str, Any]) -> str:
+        return answers.in_format(row["solution"])
+
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         """The share of blanks that match the closest solution; below 1 if a given was altered."""
         return min(_share_right(grid.ljust(CELLS), row["puzzle"]) for grid in stated_grids(text))

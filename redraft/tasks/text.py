@@ -23,6 +23,6 @@ class Text(Task):
     def parse(self, row: dict[str, Any]) -> dict[str, Any]:
         if self.has_own_template:
             return row
-        if not {"prompt", "draft"} & row.keys() and row.keys() != {"id"}:
+        if not {"prompt", "draft", "infill", "suffix"} & row.keys() and row.keys() != {"id"}:
             raise ValueError(f"the column 'draft' or 'prompt' is missing (found: {', '.join(row)})")
         return {"prompt": "", **row}

@@ -36,6 +36,11 @@ class Box(NamedTuple):
     end: int
 
 
+def in_format(answer: str) -> str:
+    """The shortest reply after ``PREFILL`` that gives ``answer``."""
+    return f"</reasoning><answer>{answer}</answer>"
+
+
 def own_turn(text: str) -> str:
     """A reply without spelled-out end tokens, and without problems that it went on to invent."""
     text = next((turn for turn in _END_TOKEN.split(text) if turn.strip()), "")

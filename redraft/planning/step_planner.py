@@ -1,0 +1,87 @@
+"""The planner that chooses at every step how many positions to reveal, and which."""
+
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+from torch import Tensor
+
+from redraft.decoding.orders import ORDERS, Order
+from redraft.decoding.schedules import Step
+from redraft.decoding.unmask import Unmask
+from redraft.decoding.view import View
+from redraft.errors import RedraftError
+from redraft.planning.observation import Observation
+from redraft.planning.planner import Planner
+from redraft.planning.step_network import StepArchitecture, StepNetwork
+from redraft.plugins import resolve
+
+
+@dataclass(frozen=True, kw_only=True)
+class StepPlanner(Planner):
+    """Adds what it has learned to the ranking of a base order.
+
+    Attributes:
+        network: None where training found nothing better than the base order.
+        base: a built-in order's name, or a plug-in. A folder names no code, so there a plug-in is
+            None, and the sampler must bring it again.
+        eos_anneal: for a sampler that sets none.
+    """
+
+    network: StepNetwork | None
+    base: Any
+    eos_anneal: float
+
+    kind = "step"
+    reads_certainty = True
+
+    @property
+    def _order(self) -> Order:
+        return resolve(self.base, ORDERS)
+
+    def applied_to(self, sampler: Unmask) -> Unmask:
+        own = not isinstance(sampler.order, str)
+        if own != (not isinstance(self.base, str)) or (
+            not own and sampler.order not in ("confidence", self.base)
+        ):
+            base = (
+                f"sampler.order={self.base}"
+                if isinstance(self.base, str)
+                else "your own sampler.order"
+            )
+            raise RedraftError(f"This planner was trained on top of {base}, and needs that one.")
+        planner = replace(self, base=sampler.order) if own else self
+        return replace(sampler, order=planner, eos_anneal=sampler.eos_anneal or self.eos_anneal)
+
+    def score(self, logits: Tensor, tokens: Tensor, step: Step) -> Tensor:
+        return self._order.score(logits, tokens, step)
+
+    def observe(self, view: View) -> Observation:
+        """What the network gets to see of a step."""
+        return Observation.of(view, view.checked(self._order.choose(view)))
+
+    def choose(self, view: View) -> Tensor:
+        self.check(view.backbone.checkpoint.fingerprint)
+        if self.network is None or view.step.closes_block:
+            return self._order.choose(view)
+        seen = self.observe(view)
+        return self.network.to(view.hidden.device).choose(seen).marks(seen, view.eligible.shape[1])
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
+        base = {
+            "base": self.base if isinstance(self.base, str) else None,
+            "eos_anneal": self.eos_anneal,
+        }
+        if (network := self.network) is None:
+            return base | {"architecture": None}, {}
+        sizes = {"architecture": asdict(network.architecture), "hidden_size": network.hidden_size}
+        return base | sizes, network.state_dict()
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], weights: dict[str, Tensor], **common: Any) -> Self:
+        network = None
+        if saved["architecture"] is not None:
+            network = StepNetwork(StepArchitecture(**saved["architecture"]), saved["hidden_size"])
+            network.eval().requires_grad_(False).load_state_dict(weights)
+        if saved["base"] not in (None, *ORDERS):
+            raise ValueError(f"there is no order {saved['base']!r}")
+        return cls(network=network, base=saved["base"], eos_anneal=saved["eos_anneal"], **common)
