@@ -24,7 +24,7 @@ _EXAMPLES = """
 single options, for example:
   run_dir=runs/first seed=1 batch_size=8 task.path=notes.txt sampler.steps=32
 
-Add --show to a command to see all of its options and their values."""
+Add --show to a command to see all of its options and their values, or --plan for its cost."""
 
 
 def _options() -> str:
@@ -64,6 +64,9 @@ def _parser() -> argparse.ArgumentParser:
                 help="start from the options of this run",
             )
             command.add_argument("--show", action="store_true", help="print the settings and stop")
+            command.add_argument(
+                "--plan", action="store_true", help="print the settings and their cost, and stop"
+            )
     return parser
 
 
@@ -90,9 +93,10 @@ def _run(arguments: argparse.Namespace) -> None:
     # The imports make a million objects that all stay. Searching them for garbage costs a second.
     gc.disable()
     config = compose(arguments.command, arguments.overrides, arguments.origin)
-    if arguments.show:
-        print(yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True), end="")
-    else:
+    config.only_plans = arguments.plan
+    if arguments.show or arguments.plan:
+        print(yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True), end="", flush=True)
+    if arguments.plan or not arguments.show:
         job = import_module(f"redraft.jobs.{config['job']}")
         gc.freeze()
         gc.enable()

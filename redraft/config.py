@@ -31,12 +31,13 @@ class Composed(Config):
     """A job's options. ``typed`` holds the groups and options that the user gave, as given."""
 
     typed: Config
+    only_plans: bool = False
 
 
 CONFIGS = Path(__file__).with_name("configs")
 # Values that are a user's own text, in which commas, braces and dollars mean nothing.
 _TEXT_OPTION = re.compile(
-    r"[\w.]*(?:path|_dir|_file|\.(?:model|url|name|base|revision|columns\.[^.]+))"
+    r"[\w.]*(?:path|_dir|_file|\.(?:model|url|name|base|baseline|revision|columns\.[^.]+))"
 )
 # The same, and quotes around them are part of the text too.
 _WORDING = re.compile(r"[\w.]*\.(?:prompt|prefill|system)")
@@ -154,6 +155,22 @@ def _check_name(word: str, composed: Config, config: Config) -> None:
     classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
     if name not in known and not name.startswith(open_ended + classes * (name != word)):
         raise no_such_option(name, known)
+
+
+def varied(config: Config, options: Mapping[str, Any]) -> Composed:
+    """A study's ``config`` with a method's groups and dotted options, which count as typed."""
+    choices = {name: str(value) for name, value in options.items() if "." not in name}
+    corrects = config["correction"] or not any(name.startswith("correction.") for name in options)
+    choices = choices if corrects else {"correction": "nll", **choices}
+    chosen = _groups("study", choices) if choices else {}
+    base = deepcopy({**config, **{group: chosen[group] for group in choices}})
+    changed = deepcopy(base)
+    for name in sorted(options.keys() - choices.keys(), key=lambda name: name.count(".")):
+        _assign(changed, name, options[name])
+        _check_name(name, base, changed)
+    complete = Composed(_with_defaults("", changed))
+    complete.typed = dict(options)
+    return complete
 
 
 def compose(job: str, overrides: Sequence[str], origin: Path | None = None) -> Composed:

@@ -15,6 +15,11 @@ def gap_count(infill: Infill, length: int) -> int:
     return sum(piece or length for piece in infill if not isinstance(piece, str))
 
 
+def longest_gap(examples: Sequence[Example], length: int) -> int:
+    """The most tokens that any of the examples has to generate."""
+    return max(gap_count(example.infill or [None], length) for example in examples)
+
+
 def sized(infill: Infill, length: int) -> Infill:
     """With ``length`` for an open gap."""
     return [length if piece is None else piece for piece in infill]

@@ -37,6 +37,10 @@ class Reviewer:
         automatic = self.method == "auto" and not noise.corrupts_visible_tokens
         return automatic or self.method == "probe"
 
+    def round_cost(self, noise: Noise) -> int:
+        """The forward passes of one look at a text."""
+        return self.groups if self.probes(noise) else 1
+
     def predictions(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
         """Chunks of the backbone's own ``[N, V]`` logits for the ``wanted`` positions."""
         backbone, tokens = reader.backbone, reader.state.tokens

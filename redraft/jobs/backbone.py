@@ -1,13 +1,18 @@
 """``redraft train experiment=backbone``: train a small GIDD model from scratch."""
 
+import time
 from dataclasses import replace
+
+import torch
 
 from redraft.callbacks import ExportBest
 from redraft.config import Composed
 from redraft.datamodules import CorpusDataModule
+from redraft.datamodules.corpus import STEPS_PER_EPOCH, NoisyBatch
 from redraft.jobs import inert
 from redraft.lightning_modules import BackboneModule
 from redraft.plugins import instantiate
+from redraft.report.cost import Cost, show_cost
 from redraft.runs.code import read_sources_afresh
 from redraft.runs.fitting import fit
 from redraft.runs.identity import identify
@@ -58,6 +63,23 @@ def _corpus(task: Task, recipe: BackboneRecipe) -> tuple[Corpus, str, str]:
     return corpus, fingerprint(examples), f"{len(examples):,} examples given"
 
 
+def _plan(options: Options, data: CorpusDataModule, recipe: BackboneRecipe) -> None:
+    device, steps = torch.device(options.trainer.device_type), options.trainer.more.get("max_steps")
+    module = BackboneModule.for_data(data, recipe).to(device)
+    for step in range(2):  # The first warms up.
+        began = time.perf_counter()
+        loss = module.loss(NoisyBatch(*(part.to(device) for part in data.batch(step, False))))
+        loss.backward()
+        loss.item()
+    seconds = (time.perf_counter() - began) / data.batch_size
+    # The weights, and in each of two checkpoints the weights with their optimizer's state.
+    size = 7 * sum(weight.nbytes for weight in module.parameters())
+    epochs = options.trainer.more.get("max_epochs")
+    steps = steps or (epochs * STEPS_PER_EPOCH if epochs else recipe.steps)
+    cost = Cost("training, with its backward passes", steps * data.batch_size, size)
+    show_cost([cost], seconds, device, options.trainer.wanted_ranks)
+
+
 def run(config: Composed) -> None:
     """Run the command."""
     read_sources_afresh()
@@ -67,6 +89,8 @@ def run(config: Composed) -> None:
     corpus, source, about = _corpus(task, recipe)
     recipe, work = replace(recipe, length=corpus.length), Work("float32", about)
     data = CorpusDataModule(corpus, options.batch_size, options.seed)
+    if config.only_plans:
+        return _plan(options, data, recipe)
     settings = identify(
         job=config["job"],
         seed=data.seed,

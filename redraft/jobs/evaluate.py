@@ -8,6 +8,7 @@ from redraft.config import Composed
 from redraft.errors import RedraftError
 from redraft.jobs import inert
 from redraft.jobs.parts import Parts
+from redraft.jobs.plan import Plan
 from redraft.jobs.report import publish
 from redraft.report.tables import plain
 from redraft.runs.decoding import decode
@@ -28,10 +29,9 @@ def _write_text(folder: RunFolder, source: Path | None) -> list[Path]:
 
 
 def _inert(parts: Parts, examples: Sequence[Example]) -> inert.Inert:
-    if all(example.draft is not None for example in examples):
-        yield ["sampler", "planner"], "every row has a draft, and none is generated"
-        if parts.corrector is None and not any(s.cls.needs_backbone for s in parts.scorers):
-            yield ["backbone"], "nothing is generated or corrected, and no metric needs a backbone"
+    decodes = parts.corrector or any(example.draft is None for example in examples)
+    if not decodes and not any(scorer.cls.needs_backbone for scorer in parts.scorers):
+        yield ["backbone"], "nothing is generated or corrected, and no metric needs a backbone"
 
 
 def run(config: Composed) -> None:
@@ -45,10 +45,12 @@ def run(config: Composed) -> None:
     parts.refuse_inert(False, _inert(parts, examples))
     decodes = parts.corrector is not None or any(example.draft is None for example in examples)
     manifest = parts.manifest(examples, decodes=decodes)
+    if config.only_plans:
+        return Plan(parts, examples).with_decoding().show()
     with start(parts.options, manifest, config, parts.about(examples, manifest)) as run:
         if decodes:
             parts.rehearse(run)
-            decode(run, partial(parts.pipeline, run), task, examples, parts.batch_size)
+            decode(run, partial(parts.pipeline, run.ranks.device), task, examples, parts.batch_size)
         else:
             decode(run, None, task, examples, parts.options.batch_size or 256)
         if results := parts.measure(run, examples, manifest):

@@ -3,7 +3,7 @@
 A job lists what is inert under its settings, as names or groups with the reason.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -12,7 +12,8 @@ from redraft.config import Composed
 from redraft.decoding.correct import Corrector
 from redraft.decoding.sampler import Sampler
 from redraft.errors import RedraftError
-from redraft.tasks import Task
+from redraft.planning.planner import Planner
+from redraft.tasks import Example, Task
 
 # Names, each of which covers the options under it, and why they do nothing. "!name" is spared.
 Inert = Iterator[tuple[Collection[str], str]]
@@ -85,11 +86,31 @@ def of_training(config: Composed, length: str | None) -> Inert:
         yield [length], "the trainer's own limit replaces it"
 
 
-def of_sampler(sampler: Sampler, varied: Collection[str] = ()) -> Inert:
+def of_sampler(sampler: Sampler, checkpoint: Checkpoint, varied: Collection[str] = ()) -> Inert:
     """Of the ``sampler`` group, where a study sets the ``varied`` options."""
     order = getattr(sampler, "order", None)
     if order in ("random", "left_to_right") and "sampler.order" not in varied:
         yield ["sampler.eos_anneal"], f"sampler.order={order} ranks by no logit"
+    if getattr(sampler, "revise", None) == "none" and "sampler.revise" not in varied:
+        yield ["sampler.revise_margin"], "sampler.revise is none"
+    if checkpoint.only_masks:
+        yield ["sampler.revise_margin"], "a mask-only backbone has no opinion on a visible token"
+
+
+def of_planner(planner: Planner | None) -> Inert:
+    """Of the ``planner`` group, with a trained one."""
+    if planner and planner.kind != "opening":
+        yield ["planner.candidates"], "this planner chooses at every step, from no pool"
+
+
+def of_examples(examples: Sequence[Example]) -> Inert:
+    """What the rows decide themselves."""
+    if all(example.draft is not None for example in examples):
+        yield ["sampler", "planner"], "every row has a draft, and none is generated"
+    elif all(example.infill for example in examples):
+        yield ["sampler.eos_anneal"], "a gap in a text takes no end token"
+        if not any(None in (example.infill or ()) for example in examples):
+            yield ["sampler.length"], "the rows give the lengths of their gaps"
 
 
 def of_corrector(

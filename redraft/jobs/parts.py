@@ -4,7 +4,7 @@ import gc
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -45,11 +45,11 @@ def _free_memory() -> None:
 class Parts:
     """Everything that can be checked before a model loads is checked here."""
 
-    def __init__(self, config: Composed) -> None:
+    def __init__(self, config: Composed, checkpoint: Checkpoint | None = None) -> None:
         read_sources_afresh()
         self.config, self.options = config, Options.of(config)
         self.task: Task = instantiate("task", config["task"])
-        self.checkpoint: Checkpoint = instantiate("backbone", config["backbone"])
+        self.checkpoint: Checkpoint = checkpoint or instantiate("backbone", config["backbone"])
         self.sampler: Sampler = instantiate("sampler", config["sampler"])
         node = config.get("correction")
         self.corrector: Corrector | None = instantiate("correction", node) if node else None
@@ -57,6 +57,7 @@ class Parts:
         self.recipe: Learning | None = instantiate("planner", node) if "_target_" in node else None
         self._backbone: Backbone | None = None
         self._left_out = 0
+        self.scored: Sequence[Example] = ()
         if config.get("needs_file") and self.task.path is None:
             raise RedraftError("Give the text to mend with task.path=FILE.")
 
@@ -71,20 +72,28 @@ class Parts:
                 f"with the same task.split={self.task.split or 'test'}, which sets them aside."
             )
         self._left_out, self.sampler = len(every) - len(unseen), self.sampler.suited_to(unseen)
+        inert.refuse(self.config, inert.of_examples(unseen))
+        self.scored = unseen
         return unseen
 
     def train_and_test(self) -> tuple[list[Example], list[Example]]:
         """The examples to fit a planner to, and those to score."""
         training, testing = self.task.train_and_test()
         self.sampler = self.sampler.suited_to(training + testing)
+        inert.refuse(self.config, inert.of_examples(training + testing))
+        self.scored = testing
         return training, testing
 
     def refuse_inert(self, trains: bool, *more: inert.Inert, varied: Collection[str] = ()) -> None:
         """Refuse the typed options that do nothing here. A study sets the ``varied`` ones."""
-        found = [inert.of_task(self.task, trains), inert.of_sampler(self.sampler, varied)]
+        found = [
+            inert.of_task(self.task, trains),
+            inert.of_sampler(self.sampler, self.checkpoint, varied),
+        ]
         found += (
             [inert.of_corrector(self.corrector, self.checkpoint, varied)] if self.corrector else []
         )
+        found += [inert.of_planner(self.planner)]
         training = inert.of_training(self.config, "planner.epochs" if trains else None)
         inert.refuse(self.config, *more, training, *found)
 
@@ -120,6 +129,11 @@ class Parts:
             return planner.with_candidates(self.recipe.candidates)
         return planner
 
+    @property
+    def planned(self) -> Sampler:
+        """The sampler, with the trained planner in it if there is one."""
+        return self.planner.applied_to(cast(Unmask, self.sampler)) if self.planner else self.sampler
+
     @cached_property
     def scorers(self) -> list[Scorer]:
         """The metrics. Their models and servers are found on first use of this."""
@@ -134,17 +148,15 @@ class Parts:
         """The sequences in a forward pass of the backbone."""
         return self.options.batch_size or self.checkpoint.batch_size
 
-    def backbone(self, run: Run) -> Backbone:
-        """The backbone on this rank's device. It is loaded once, when a stage first needs it."""
-        self._backbone = self._backbone or self.checkpoint.load(run.ranks.device)
+    def backbone(self, device: torch.device) -> Backbone:
+        """The backbone, which is loaded once, when a stage first needs it."""
+        self._backbone = self._backbone or self.checkpoint.load(device)
         return self._backbone
 
-    def pipeline(self, run: Run) -> Pipeline:
+    def pipeline(self, device: torch.device) -> Pipeline:
         """The backbone with the sampler, the trained planner if there is one, and the corrector."""
-        sampler: Any = self.sampler
-        sampler = self.planner.applied_to(sampler) if self.planner else sampler
         return Pipeline(
-            self.backbone(run), sampler, self.corrector, self.options.seed, self.batch_size
+            self.backbone(device), self.planned, self.corrector, self.options.seed, self.batch_size
         )
 
     def manifest(
@@ -202,10 +214,12 @@ class Parts:
         """Grade and score the stored records. The first rank gets the results."""
         regrade(run, self.task, examples, manifest["grader"])
         if own := [scorer for scorer in self.scorers if scorer.cls.needs_backbone]:
-            score(run, own, lambda: self.backbone(run), self.batch_size)
+            score(run, own, lambda: self.backbone(run.ranks.device), self.batch_size)
         if others := [scorer for scorer in self.scorers if scorer not in own]:
             self._backbone = None  # Its memory is for the next model.
             _free_memory()
-            score(run, others, lambda: self.backbone(run), self.options.batch_size or 64)
+            score(
+                run, others, lambda: self.backbone(run.ranks.device), self.options.batch_size or 64
+            )
         classes = {scorer.name: scorer.cls for scorer in self.scorers}
         return run.folder.results(classes) if run.ranks.rank == 0 else None

@@ -4,6 +4,7 @@ from redraft.config import Composed
 from redraft.decoding.unmask import Unmask
 from redraft.errors import RedraftError
 from redraft.jobs.parts import Parts
+from redraft.jobs.plan import Plan
 from redraft.jobs.report import publish
 from redraft.report.tables import plain
 from redraft.runs.examination import examine
@@ -29,9 +30,13 @@ def run(config: Composed) -> None:
     training, testing = parts.train_and_test()
     manifest = parts.manifest(testing, training)
     work = parts.about(testing, manifest).after(f"{len(training):,} training prompts")
+    if config.only_plans:
+        return Plan(parts, testing).with_training(training).with_test().show()
     with start(parts.options, manifest, config, work) as run:
         folder, cache_dir = run.folder, parts.options.cache_dir
-        bench = Workbench(run.ranks, parts.pipeline(run), parts.task, parts.recipe, cache_dir)
+        bench = Workbench(
+            run.ranks, parts.pipeline(run.ranks.device), parts.task, parts.recipe, cache_dir
+        )
         planner = fit_planner(bench, training, folder.path, run.tracker.logger or False)
         estimates, findings = examine(bench, planner, testing, folder)
         if run.ranks.rank == 0:

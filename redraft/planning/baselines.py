@@ -8,6 +8,7 @@ from redraft.backbones import Backbone
 from redraft.decoding.infill import records_of
 from redraft.decoding.state import decode
 from redraft.decoding.unmask import Unmask
+from redraft.diffusion.noise import Noise
 from redraft.planning.openings import PAPER_ANNEALING, TextFirst
 from redraft.planning.rollouts import stop_settled
 from redraft.records import Record
@@ -34,16 +35,16 @@ def base_orders(sampler: Unmask, infills: bool) -> dict[str, Unmask]:
     return found
 
 
-def heuristics(sampler: Unmask, backbone: Backbone, infills: bool) -> dict[str, Unmask]:
-    """The untrained methods that spend just the sampler's steps, by name."""
+def heuristics(sampler: Unmask, length: int, noise: Noise, infills: bool) -> dict[str, Unmask]:
+    """The untrained methods that spend just the sampler's steps, for ``length`` positions."""
     found = base_orders(replace(sampler, order="confidence", eos_anneal=None), infills)
     plain = found["confidence"]
     if not infills:
         found["text first"] = replace(plain, opener=TextFirst())
     if sampler.block_length is None:
-        size = 32 if plain.resolved(backbone).shape[0] > 64 else 8
+        size = 32 if length > 64 else 8
         found[f"blocks of {size}"] = replace(plain, block_length=size)
-    if backbone.noise.corrupts_visible_tokens and sampler.revise == sampler.cache == "none":
+    if noise.corrupts_visible_tokens and sampler.revise == sampler.cache == "none":
         found |= {
             f"{name}, revised": replace(found[name], revise="replace")
             for name in list(found)

@@ -30,6 +30,8 @@ def show(findings: Mapping[str, Any], *files: Path) -> None:
             table.add_row(*texts)
         console.print(f"\n{title}", style="bold")
         console.print(table, soft_wrap=False)
-    console.print("\nBrackets hold 95% intervals.", style="dim")
+    values = (x for rows in findings["tables"].values() for row in rows for x in row.values())
+    has_intervals = any(isinstance(value, Mapping) for value in values)
+    console.print("\nBrackets hold 95% intervals." * has_intervals, style="dim")
     for line in [*findings["notes"], *(f"Written: {file}" for file in files)]:
         console.print(printable(line))

@@ -86,9 +86,10 @@ def write_report(folder: RunFolder, path: Path | None = None) -> list[Path]:
     for number, (name, chart) in enumerate(findings["charts"].items(), 1):
         from redraft.report.charts import draw  # Matplotlib is slow to import.
 
-        figures[name] = draw(name, chart)
+        figures[name], pdf = draw(name, chart)
         slug = "".join(letter if letter.isalnum() else "_" for letter in name.lower())
         folder.write(f"figures/{number}_{slug}.svg", figures[name])
+        folder.write(f"figures/{number}_{slug}.pdf", pdf)
     count, settings = manifest.get("examples", 0), findings.get("settings", 1)
     samples = _samples(folder, settings) if count else []
     if len(samples) < count * settings:

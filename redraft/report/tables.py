@@ -36,6 +36,8 @@ def cell(value: Any) -> tuple[str, str]:
     parts = [value[name] for name in ("value", "low", "high")]
     size = max((abs(part) for part in parts if part is not None), default=0)
     style = ".3g" if size >= 1e6 else ".1f" if size >= 10 else ".2f" if size > 1 else ".3f"
+    if parts[0] is None:
+        return "n/a", ""
     middle, low, high = ("n/a" if part is None else format(part, style) for part in parts)
     return middle, "" if parts[1] is None else f"[{low}, {high}]"
 

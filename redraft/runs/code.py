@@ -21,6 +21,7 @@ _NEUTRAL = (
     "redraft.plugins",
     "redraft.settings",
     "redraft.storage",
+    "redraft.studies.curves",
     "redraft.studies.pareto",
     "redraft.studies.results",
     "redraft.studies.traces",

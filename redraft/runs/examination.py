@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from redraft.decoding.infill import longest_gap
 from redraft.lightning_modules.trials import AnswerModule
 from redraft.metrics.intervals import mean_of
 from redraft.planning.baselines import heuristics
@@ -22,7 +23,12 @@ def _at_budget(
 ) -> tuple[str, Estimates]:
     """The best untrained method's name, and the estimates. It is the best in hindsight."""
     backbone, own = bench.pipeline.backbone, bench.sampler.resolved(bench.pipeline.backbone)
-    methods = heuristics(bench.sampler, backbone, any(example.infill for example in examples))
+    methods = heuristics(
+        bench.sampler,
+        longest_gap(examples, own.shape[0]),
+        backbone.noise,
+        any(e.infill for e in examples),
+    )
     own_name = next(
         (name for name, m in methods.items() if m.resolved(backbone) == own), "your sampler"
     )

@@ -38,7 +38,15 @@ _PACKAGES = (
 )
 # Read back for the table and the page, so that an edit to one would pass for a result.
 _READ_BACK = ("config.yaml", "metrics.json", "findings.json")
-_OUTPUTS = (*_READ_BACK, "samples.jsonl", "report.html", "results.csv", "corrected.txt", "figures")
+_OUTPUTS = (
+    *_READ_BACK,
+    "samples.jsonl",
+    "report.html",
+    "results.csv",
+    "table.tex",
+    "corrected.txt",
+    "figures",
+)
 _WORK = ("scores", "planner", "planners", "rounds", "backbone", "checkpoint.safetensors")
 _BUILT_IN_SCORERS = {f"redraft.metrics.{name}": getattr(metrics, name) for name in metrics.__all__}
 
@@ -155,10 +163,11 @@ class RunFolder:
                 "away, and run the command again."
             )
 
-    def write(self, name: str, text: str) -> list[Path]:
+    def write(self, name: str, text: str | bytes) -> list[Path]:
         """Write a file, unless it holds someone else's work. Returns its path, or nothing."""
         path, known = self.path / name, self._ledger.get(name, [])
-        if path.exists() and file_digest(path) not in known and path.read_bytes() != text.encode():
+        content = text.encode() if isinstance(text, str) else text
+        if path.exists() and file_digest(path) not in known and path.read_bytes() != content:
             if known or name == "corrected.txt" or not self.manifest.get("migrated"):
                 warnings.warn(
                     f"{path} is not as Redraft wrote it, and stays. Move it to get a new one.",
@@ -169,6 +178,6 @@ class RunFolder:
             with atomically(self.path / "format-1" / name) as backup:
                 shutil.copyfile(path, backup)
         with atomically(path) as temporary:
-            temporary.write_bytes(text.encode())
+            temporary.write_bytes(content)
             self.vouch(name, temporary)
         return [path]

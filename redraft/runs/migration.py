@@ -28,6 +28,9 @@ def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str
         more = {"_target_": target, "protect": list[str]()}
         settings["correction"] = settings["correction"] | more if settings["correction"] else None
         settings["planner"].pop("_target_", None)
+        if "pool" in settings["planner"]:  # A recipe, which could only be an opening's.
+            settings["planner"]["_target_"] = "redraft.planning.recipe.Recipe"
+        settings["sampler"] = settings["sampler"] and settings["sampler"] | {"revise": "none"}
     if "study" in settings:
         settings["study"] = settings["study"] | {"plugins": None}
     scorers = {name: scorer | {"file": name} for name, scorer in manifest["scorers"].items()}
@@ -39,7 +42,7 @@ def migrate_store(description: dict[str, Any]) -> dict[str, Any]:
     if description["format_version"] > 1:
         return description
     settings = dict(description["settings"])
-    sampler = settings["sampler"] | {"_target_": "redraft.decoding.unmask.Unmask"}
+    sampler = settings["sampler"] | {"_target_": "redraft.decoding.unmask.Unmask", "revise": "none"}
     reward = {"reward": _grader(settings["reward"])}
     return {"settings": settings | {"sampler": sampler, "trainer": None}, "reward": reward}
 

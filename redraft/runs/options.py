@@ -92,6 +92,13 @@ class TrainerOptions:
             )
         return {"accelerator": self.device_type, "devices": devices, "num_nodes": nodes}
 
+    @property
+    def wanted_ranks(self) -> int:
+        """The ranks that the options ask for, whether or not this machine has them."""
+        every = max(1, torch.cuda.device_count() * (self.device_type == "cuda"))
+        devices = len(self.devices) if isinstance(self.devices, list) else self.devices
+        return (every if devices in ("auto", -1) else int(devices)) * self.num_nodes
+
     def _check_launcher(self, launcher: str, devices: int | None, nodes: int) -> None:
         """A count above the default of 1 must be the launcher's own."""
         asked = len(self.devices) if isinstance(self.devices, list) else self.devices

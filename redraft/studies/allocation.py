@@ -27,7 +27,7 @@ class Allocation(Study):
 
     def settings(self, start: Start) -> list[Setting]:
         corrector, found = start.correction(), []
-        cost = corrector.groups if corrector.probes(start.noise) else 1
+        cost = corrector.round_cost(start.noise)
         for budget in dict.fromkeys(self.budgets):
             for share in sorted({*self.shares, 1.0}):
                 steps = max(1, round(budget * share))

@@ -54,6 +54,7 @@ class Start:
 
     Attributes:
         planner: gives the planner for a sampler and a seed, training it first if need be.
+        gaps, infills: the most positions that an example fills, and whether in given text.
     """
 
     sampler: Sampler
@@ -63,6 +64,8 @@ class Start:
     end_ids: tuple[int, ...]
     planner: Callable[[Unmask, int], OpeningPlanner]
     quality: Quality = field(default=Quality("accuracy", True))
+    gaps: int = 0
+    infills: bool = False
 
     def unmask(self) -> Unmask:
         """The sampler, which must be ``Unmask``."""
@@ -90,11 +93,13 @@ class Findings:
     """Sentences, tables and charts, as plain data that a report can draw again later.
 
     A table's cell is a number, a string or an ``Estimate``. For a chart, see ``chart``.
+    ``higher_is_better`` names the tables in which each column has a best value.
     """
 
     notes: list[str] = field(default_factory=list)
     tables: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     charts: dict[str, dict[str, Any]] = field(default_factory=dict)
+    higher_is_better: dict[str, bool] = field(default_factory=dict)
 
 
 def chart(
@@ -104,12 +109,23 @@ def chart(
     *,
     dots: Sequence[str] = (),
     log_x: bool = False,
+    ticks: Sequence[float] = (),
 ) -> dict[str, Any]:
-    """Lines through (series, x, y) points. An ``Estimate`` gets a band, and ``dots`` no line."""
+    """Lines through (series, x, y) points. An ``Estimate`` shows its interval.
+
+    The series in ``dots`` get no line.
+    """
     series: dict[str, list[tuple[float, float | Estimate]]] = {}
     for name, at, value in points:
         series.setdefault(name, []).append((at, value))
-    return {"x": x, "y": y, "series": series, "dots": list(dots), "log_x": log_x}
+    return {
+        "x": x,
+        "y": y,
+        "series": series,
+        "dots": list(dots),
+        "log_x": log_x,
+        "ticks": list(ticks),
+    }
 
 
 @settings

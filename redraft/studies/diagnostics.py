@@ -10,6 +10,7 @@ from pydantic import Field
 
 from redraft.decoding.orders import Random
 from redraft.decoding.unmask import Unmask
+from redraft.errors import RedraftError
 from redraft.metrics.intervals import Array, mean_of
 from redraft.settings import settings
 from redraft.studies import traces
@@ -43,6 +44,8 @@ class Diagnostics(Study):
         return ("accuracy",)
 
     def settings(self, start: Start) -> list[Setting]:
+        if start.infills:
+            raise RedraftError("The diagnostics trace an empty window, and take no infilling.")
         plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, temperature=0.0)
         steps, warm = len(plain.plan), replace(plain, temperature=TOKEN_TEMPERATURE)
         arms: list[tuple[str, str, int | None, Unmask]] = [

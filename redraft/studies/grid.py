@@ -18,7 +18,7 @@ from redraft.studies import tradeoff
 from redraft.studies.base import Findings, Outcome, Start, Study
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
-from redraft.tasks.files.rows import read_text
+from redraft.tasks.files.rows import read_yaml
 
 MAX_SETTINGS = 10_000
 _GROUPS = ("sampler", "correction")
@@ -63,16 +63,7 @@ class Grid(Study):
         return list(found.values())
 
     def _blocks(self) -> Iterator[dict[str, Any]]:
-        try:
-            blocks = (
-                self.blocks
-                if self.path is None
-                else yaml.safe_load(read_text(self.path.expanduser()))
-            )
-        except (yaml.YAMLError, RecursionError, ValueError) as error:
-            raise RedraftError(
-                f"{self.path} is not valid YAML: {' '.join(str(error).split()):.300}"
-            ) from error
+        blocks = self.blocks if self.path is None else read_yaml(self.path)
         for block in blocks if isinstance(blocks, list) else [blocks] * bool(blocks):
             flat: dict[str, Any] = {}
             for name, value in block.items() if isinstance(block, Mapping) else [(block, None)]:

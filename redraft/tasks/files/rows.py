@@ -4,9 +4,12 @@ import gzip
 import io
 import re
 import zlib
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import yaml
 
 from redraft.errors import RedraftError
 from redraft.tasks.files.delimited import column_name, read_table
@@ -40,6 +43,25 @@ def read_text(path: Path) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise RedraftError(f"{path}, line {line}: a NUL byte, so the encoding is not UTF-8 text.")
     return text
+
+
+def read_yaml(path: Path) -> Any:
+    """A user's YAML file."""
+    try:
+        return yaml.load(read_text(path.expanduser()), _NoRepeats)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        cause = " ".join(str(error).split())
+        raise RedraftError(f"{path} is not valid YAML: {cause:.300}") from error
+
+
+class _NoRepeats(yaml.SafeLoader):
+    """PyYAML would keep the last of two equal keys, and say nothing."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = Counter(str(key.value) for key, _ in node.value)
+        for key in (key for key, count in keys.items() if count > 1):
+            raise ValueError(f"'{key}' is there twice")
+        return super().construct_mapping(node, deep)
 
 
 def _unzipped(path: Path) -> bytes:
