@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 import transformers
 
-from benchmarks import features, repair, rollouts, workflows
+from benchmarks import features, infilling, repair, rollouts, workflows
 from benchmarks.timing import DEVICE, matmul_rate
 
 SPEED = (
@@ -25,6 +25,7 @@ OTHERS = (
     rollouts.memory,
     rollouts.savings,
     repair.repair,
+    infilling.infilling,
 )
 
 

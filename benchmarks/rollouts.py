@@ -20,8 +20,8 @@ from redraft.planning.rollouts import Rollout
 from redraft.planning.store import RolloutStore, TrainingSet
 
 RECIPES = {
-    "default": "planner=default",
-    "default, 32 openings": "planner=default planner.pool.size=32 planner.give_up_after=null",
+    "opening": "planner=opening",
+    "opening, 32 openings": "planner=opening planner.pool.size=32 planner.give_up_after=null",
 }
 # The size of GSM8K's training set, at LLaDA's width and the paper's window.
 PROMPTS, LENGTH, WIDTH = 7473, 256, 4096

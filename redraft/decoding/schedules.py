@@ -46,7 +46,12 @@ def progressive(length: int, steps: int) -> list[int]:
     return sorted(after - before for before, after in pairwise(totals))
 
 
-SCHEDULES: dict[str, Schedule] = {"even": even, "progressive": progressive}
+def single(length: int, steps: int) -> list[int]:
+    """One a step and the rest at the end, which leaves the pace to a threshold or an order."""
+    return [1] * (steps - 1) + [length - steps + 1]
+
+
+SCHEDULES: dict[str, Schedule] = {"even": even, "progressive": progressive, "single": single}
 
 
 def _counts(schedule: Schedule, masks: int, steps: int) -> list[int]:

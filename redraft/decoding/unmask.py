@@ -1,6 +1,5 @@
 """The unmasking step: predict, choose positions, reveal them."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import field, replace
 from functools import cached_property
@@ -11,13 +10,13 @@ from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.decoding.orders import ORDERS, Annealed, Order
+from redraft.decoding.orders import ORDERS, Annealed, Confidence, Entropy, Order
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.revision import ETA, remask_rate, remasked_at_random, with_rivals
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.schedules import SCHEDULES, Step, plan, reveals_for
 from redraft.decoding.state import State
-from redraft.decoding.view import Certainty, View
+from redraft.decoding.view import View
 from redraft.diffusion.sampling import categorical
 from redraft.errors import RedraftError
 from redraft.plugins import pluggable, resolve
@@ -86,7 +85,7 @@ class Unmask(Sampler):
 
     def predict(self, backbone: Backbone, state: State) -> View | None:
         """One forward pass, with the head on the block's masks alone. None if it has no mask."""
-        step, order = self.plan[state.number], self._order(backbone)
+        step, order = self.plan[state.number], self._annealed(resolve(self.order, ORDERS), backbone)
         eligible, t = self._eligible(state, step)
         if len(eligible) == 0:
             return None
@@ -99,11 +98,13 @@ class Unmask(Sampler):
         width = state.tokens.shape[1]
         draws = eligible.take(state.frame.streams.uniform(width, "token", step.number, self.draw))
         measures = self.threshold is not None or resolve(self.order, ORDERS).reads_certainty
-        parts = []
+        confidence, parts = self._annealed(Confidence(), backbone), []
         for chunk, logits in reader.predictions(hidden):
             tokens = categorical(logits, draws[chunk], temperature)
-            certainty = Certainty.of(logits, tokens) if measures else ()
-            parts.append((tokens, order.score(logits, tokens, step), *certainty))
+            parts.append([tokens, scores := order.score(logits, tokens, step)])
+            if measures:
+                odds = scores if order == confidence else confidence.score(logits, tokens, step)
+                parts[-1] += [odds, Entropy().score(logits, tokens, step).neg()]
         view = View.of(
             reader, step, order, eligible, hidden, *map(torch.cat, zip(*parts, strict=True))
         )
@@ -116,10 +117,7 @@ class Unmask(Sampler):
 
     def reveal(self, state: State, view: View, chosen: Tensor) -> State:
         """Write the view's tokens at ``[B, L]`` ``chosen``. A block's last step fills the rest."""
-        if self.threshold is not None and view.certainty is not None:
-            # Under confidence, the scores are those log odds with any annealing applied.
-            odds = view.scores if self.order == "confidence" else view.certainty.log_odds
-            chosen = chosen | (odds >= math.log(self.threshold / (1 - self.threshold)))
+        chosen = chosen | view.at_least(self.threshold) if self.threshold else chosen
         chosen = view.eligible if view.step.closes_block else chosen & view.eligible
         if view.revised is None:
             return state.advance(view.tokens.where(chosen, state.tokens), state.masked & ~chosen)
@@ -182,8 +180,7 @@ class Unmask(Sampler):
         t = levels.pop() if len(levels) == 1 else state.masked.sum(1) / length
         return Positions(mask, in_block), t
 
-    def _order(self, backbone: Backbone) -> Order:
-        order = resolve(self.order, ORDERS)
+    def _annealed(self, order: Order, backbone: Backbone) -> Order:
         if self.eos_anneal is None or self.eos_anneal == 1:
             return order
         return Annealed(order, self.eos_anneal, backbone.codec.end_ids)

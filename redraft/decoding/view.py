@@ -1,5 +1,6 @@
 """What one forward pass says about the positions that a step may reveal."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self, cast
@@ -11,7 +12,7 @@ from redraft.backbones import Backbone
 from redraft.decoding.reader import CountedBackbone, Positions, Reader
 from redraft.decoding.schedules import Step
 from redraft.decoding.state import ORDER_FAULT
-from redraft.diffusion.sampling import Streams, log_odds, top_positions
+from redraft.diffusion.sampling import Streams, top_positions
 from redraft.errors import RedraftError
 
 if TYPE_CHECKING:
@@ -19,15 +20,10 @@ if TYPE_CHECKING:
 
 
 class Certainty(NamedTuple):
-    """The log odds of each drawn token, and the entropy of its prediction."""
+    """The log odds of each drawn token, with any annealing, and the entropy of its prediction."""
 
     log_odds: Tensor
     entropy: Tensor
-
-    @classmethod
-    def of(cls, logits: Tensor, tokens: Tensor) -> Self:
-        """``[N]`` of each, from ``[N, V]`` logits."""
-        return cls(log_odds(logits, tokens), torch.special.entr(logits.softmax(-1)).sum(-1))
 
 
 @dataclass(frozen=True)
@@ -101,6 +97,13 @@ class View:
         undefined = (scores.isnan() & self.eligible).any(1)
         self.reader.state = self.reader.state.flagged(undefined, ORDER_FAULT)
         return top_positions(scores, self.eligible, self.reveals[:, None])
+
+    def at_least(self, probability: float) -> Tensor:
+        """``[B, L]``, true at the eligible positions whose token is that probable."""
+        assert self.certainty is not None
+        return self.eligible & (
+            self.certainty.log_odds >= math.log(probability / (1 - probability))
+        )
 
     def scores_under(self, order: "Order") -> Tensor:
         """``[B, L]`` scores under another order, for the price of the head but no forward pass."""

@@ -15,10 +15,11 @@ from redraft.records import Record
 from redraft.tasks.example import Example
 
 _ORDERS = ("confidence", "margin", "entropy", "left_to_right", "spaced")
+_THRESHOLDS = (0.4, 0.7, 0.9)
 
 
 def base_orders(sampler: Unmask, infills: bool) -> dict[str, Unmask]:
-    """The orders to start from, by name. An order or an annealing that the sampler sets stays."""
+    """The orders to start from, by name. What the sampler sets itself stays."""
     anneal = sampler.eos_anneal or (
         1.0 if infills else PAPER_ANNEALING
     )  # A gap takes no end token.
@@ -29,14 +30,17 @@ def base_orders(sampler: Unmask, infills: bool) -> dict[str, Unmask]:
         )
         for order in orders
     }
+    name, first = next(iter(found.items()))
+    if sampler.threshold is None:
+        unhurried = replace(first, schedule="single") if sampler.schedule == "even" else first
+        found |= {f"threshold {p}": replace(unhurried, threshold=p) for p in _THRESHOLDS}
     if sampler.eos_anneal is None and not infills:
-        name, first = next(iter(found.items()))
         found[f"{name}, not annealed"] = replace(first, eos_anneal=1.0)
     return found
 
 
 def heuristics(sampler: Unmask, length: int, noise: Noise, infills: bool) -> dict[str, Unmask]:
-    """The untrained methods that spend just the sampler's steps, for ``length`` positions."""
+    """The untrained methods that spend at most the sampler's steps, for ``length`` positions."""
     found = base_orders(replace(sampler, order="confidence", eos_anneal=None), infills)
     plain = found["confidence"]
     if not infills:
@@ -45,11 +49,8 @@ def heuristics(sampler: Unmask, length: int, noise: Noise, infills: bool) -> dic
         size = 32 if length > 64 else 8
         found[f"blocks of {size}"] = replace(plain, block_length=size)
     if noise.corrupts_visible_tokens and sampler.revise == sampler.cache == "none":
-        found |= {
-            f"{name}, revised": replace(found[name], revise="replace")
-            for name in list(found)
-            if name.startswith(("blocks", "left", "spaced")) or name == "confidence"
-        }
+        revised = ["confidence", "left_to_right", *(name for name in found if "threshold" in name)]
+        found |= {f"{name}, revised": replace(found[name], revise="replace") for name in revised}
     return found
 
 

@@ -11,7 +11,7 @@ from redraft.backbones import Backbone
 from redraft.decoding.view import View
 from redraft.diffusion.sampling import Streams
 
-FEATURES = 13
+FEATURES = 14
 # Wider hidden states go through a fixed random projection, or one trajectory of an 8B model would
 # take 67 MB.
 WIDEST = 128
@@ -44,7 +44,7 @@ class Observation(NamedTuple):
         rank: ``[B, G]``, each position's place under the base order, from 0.
         eligible: ``[B, G]``.
         places: ``[B, G]``, where in the window each position lies.
-        share: ``[B]``, how many positions the schedule would reveal.
+        share: ``[B]``, how many positions the base order would reveal.
     """
 
     hidden: Tensor
@@ -63,10 +63,10 @@ class Observation(NamedTuple):
         places = state.editable.byte().argsort(dim=1, descending=True, stable=True)[:, :gaps]
         eligible = view.eligible.gather(1, places)
         by_score = view.scores.nan_to_num().argsort(descending=True, stable=True).argsort()
-        tier = 2 - view.eligible.long() - (preferred & view.eligible).long()
+        tier = 2 - view.eligible.long() - preferred.long()
         rank = (tier * tier.shape[1] + by_score).gather(1, places).argsort().argsort()
         count = eligible.sum(1, keepdim=True).clamp(min=1)
-        share = (count * step.reveals / max(step.masks, 1)).round().clamp(min=1)
+        share = preferred.sum(1, keepdim=True).clamp(min=1)
         shown = F.pad(~state.masked, (1, 1), value=True)
         ends = torch.isin(view.tokens, view.tokens.new_tensor(view.backbone.codec.end_ids))
         odds, entropy = view.certainty
@@ -86,6 +86,7 @@ class Observation(NamedTuple):
             rank < share,
             state.masked.sum(1, keepdim=True) / gaps,
             share / count,
+            torch.full_like(count, step.steps_left).reciprocal() * 2,
             (eligible.cumsum(1) / share).clamp(max=4) / 2,
         ]
         features = torch.stack([column.float().expand(places.shape) for column in columns], -1)
@@ -93,7 +94,11 @@ class Observation(NamedTuple):
         hidden = states.new_zeros(*places.shape, states.shape[1]).masked_scatter(
             eligible[..., None], states
         )
-        return cls(hidden.half(), features.half(), rank, eligible, places, share[:, 0].long())
+        return cls(hidden.half(), features.half(), rank, eligible, places, share[:, 0])
+
+    def marks(self, chosen: Tensor, length: int) -> Tensor:
+        """``[B, G]`` choices as marks in windows of this ``length``."""
+        return chosen.new_zeros(len(chosen), length).scatter_(1, self.places, chosen)
 
     def rows(self, index: Tensor) -> Self:
         """These decisions of it."""

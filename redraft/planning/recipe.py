@@ -34,13 +34,13 @@ class StepRecipe(Learning):
 
     Attributes:
         prompts, trajectories: how many a round explores, and how often each.
-        budgets: the numbers of steps to train at. None is 0.6, 0.8, 1 and 1.6 times the sampler's.
+        budgets: the numbers of steps to train at. None is 0.6, 0.8 and 1 times the sampler's.
         validation_prompts: choose the base order and the round to export. At most a quarter of all.
         batch_size, epochs: prompts in a step over all ranks, and passes in each round.
     """
 
-    rounds: Annotated[int, Field(ge=1, le=100)] = 5
-    prompts: BatchSize = 128
+    rounds: Annotated[int, Field(ge=1, le=100)] = 6
+    prompts: BatchSize = 136
     trajectories: Annotated[int, Field(ge=2, le=256)] = 8
     budgets: Annotated[list[Steps], Field(min_length=1)] | None = field(default=None, hash=False)
     validation_prompts: BatchSize = 96
@@ -51,7 +51,7 @@ class StepRecipe(Learning):
 
     def budgets_around(self, steps: int) -> list[int]:
         """The budgets for a sampler of so many steps."""
-        return sorted(set(self.budgets or (max(2, round(steps * x)) for x in (0.6, 0.8, 1, 1.6))))
+        return sorted(set(self.budgets or (max(2, round(steps * x)) for x in (0.6, 0.8, 1))))
 
 
 @settings

@@ -9,6 +9,7 @@ from redraft.decoding.orders import ORDERS, Order
 from redraft.decoding.schedules import Step
 from redraft.decoding.unmask import Unmask
 from redraft.decoding.view import View
+from redraft.diffusion.sampling import top_positions
 from redraft.errors import RedraftError
 from redraft.planning.observation import Observation
 from redraft.planning.planner import Planner
@@ -24,12 +25,16 @@ class StepPlanner(Planner):
         network: None where training found nothing better than the base order.
         base: a built-in order's name, or a plug-in. A folder names no code, so there a plug-in is
             None, and the sampler must bring it again.
+        threshold: the base order also reveals every position that is so probable.
         eos_anneal: for a sampler that sets none.
+        steps: the largest budget in its training.
     """
 
     network: StepNetwork | None
     base: Any
+    threshold: float | None
     eos_anneal: float
+    steps: int
 
     kind = "step"
     reads_certainty = True
@@ -50,26 +55,41 @@ class StepPlanner(Planner):
             )
             raise RedraftError(f"This planner was trained on top of {base}, and needs that one.")
         planner = replace(self, base=sampler.order) if own else self
+        if self.threshold and sampler.schedule == "even":  # As in ``base_orders``.
+            sampler = replace(sampler, schedule="single")
         return replace(sampler, order=planner, eos_anneal=sampler.eos_anneal or self.eos_anneal)
 
     def score(self, logits: Tensor, tokens: Tensor, step: Step) -> Tensor:
         return self._order.score(logits, tokens, step)
 
+    def _base_choice(self, view: View) -> Tensor:
+        chosen = view.checked(self._order.choose(view)) & view.eligible
+        return chosen | view.at_least(self.threshold) if self.threshold else chosen
+
     def observe(self, view: View) -> Observation:
         """What the network gets to see of a step."""
-        return Observation.of(view, view.checked(self._order.choose(view)))
+        return Observation.of(view, self._base_choice(view))
 
     def choose(self, view: View) -> Tensor:
         self.check(view.backbone.checkpoint.fingerprint)
         if self.network is None or view.step.closes_block:
-            return self._order.choose(view)
+            return self._base_choice(view)
         seen = self.observe(view)
-        return self.network.to(view.hidden.device).choose(seen).marks(seen, view.eligible.shape[1])
+        chosen = seen.marks(
+            self.network.to(view.hidden.device).choose(seen), view.eligible.shape[1]
+        )
+        if view.step.total <= self.steps:
+            return chosen
+        # It has learned to hurry. With more steps than in training, it slows down in proportion.
+        count = (chosen.sum(1, keepdim=True) * self.steps / view.step.total).ceil()
+        return top_positions(view.scores, chosen, count)
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         base = {
             "base": self.base if isinstance(self.base, str) else None,
+            "threshold": self.threshold,
             "eos_anneal": self.eos_anneal,
+            "steps": self.steps,
         }
         if (network := self.network) is None:
             return base | {"architecture": None}, {}
@@ -84,4 +104,8 @@ class StepPlanner(Planner):
             network.eval().requires_grad_(False).load_state_dict(weights)
         if saved["base"] not in (None, *ORDERS):
             raise ValueError(f"there is no order {saved['base']!r}")
-        return cls(network=network, base=saved["base"], eos_anneal=saved["eos_anneal"], **common)
+        return cls(
+            network=network,
+            **{name: saved[name] for name in ("base", "threshold", "eos_anneal", "steps")},
+            **common,
+        )

@@ -17,49 +17,43 @@ from redraft.diffusion.sampling import Streams
 from redraft.hashing import seed_from
 from redraft.planning.observation import Observation
 from redraft.planning.rollouts import Reward, distinct_rewards, distinct_rows, stop_settled
-from redraft.planning.step_network import Choice, StepNetwork
+from redraft.planning.step_network import StepNetwork
 from redraft.planning.step_planner import StepPlanner
 from redraft.tasks.example import Example
 
 
 class Decisions(NamedTuple):
-    """M decisions, with the ``[M]`` numbers of their trajectories and their log-probabilities."""
+    """M steps: what was ``chosen``, ``[M, G]``, and each one's trajectory and log-probability."""
 
     seen: Observation
-    choice: Choice
+    chosen: Tensor
     trajectory: Tensor
     log_probability: Tensor
 
     def tensors(self) -> dict[str, Tensor]:
         """Flat, by name."""
-        own = {"trajectory": self.trajectory, "log_probability": self.log_probability}
-        return {**self.seen._asdict(), **self.choice._asdict(), **own}
+        return self.seen._asdict() | {name: getattr(self, name) for name in self._fields[1:]}
 
     @classmethod
     def of(cls, tensors: dict[str, Tensor]) -> "Decisions":
         """The inverse of ``tensors``."""
-        seen, choice = ([tensors[name] for name in part._fields] for part in (Observation, Choice))
-        return cls(
-            Observation(*seen), Choice(*choice), tensors["trajectory"], tensors["log_probability"]
-        )
+        seen = Observation(*(tensors[name] for name in Observation._fields))
+        return cls(seen, *(tensors[name] for name in cls._fields[1:]))
 
     @classmethod
     def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
-        """One after another. Narrower ones get positions that are not eligible, and picks of -1."""
+        """One after another. Narrower ones get further positions, which are not eligible."""
+        width, flat = max(part.chosen.shape[1] for part in parts), [p.tensors() for p in parts]
 
-        def cat(name: str, tensors: list[Tensor]) -> Tensor:
-            if tensors[0].ndim == 1:
-                return torch.cat(tensors)
-            width, filler = max(x.shape[1] for x in tensors), -(name == "picks")
-            return torch.cat(
-                [
-                    F.pad(x, (0, 0) * (x.ndim - 2) + (0, width - x.shape[1]), value=filler)
-                    for x in tensors
-                ]
-            )
+        def widened(name: str, x: Tensor) -> Tensor:
+            if x.ndim == 1 or x.shape[1] == width:
+                return x
+            last_rank = width - 1 if name == "rank" else 0
+            return F.pad(x, (0, 0) * (x.ndim - 2) + (0, width - x.shape[1]), value=last_rank)
 
-        flat = [part.tensors() for part in parts]
-        return cls.of({name: cat(name, [part[name] for part in flat]) for name in flat[0]})
+        return cls.of(
+            {name: torch.cat([widened(name, part[name]) for part in flat]) for name in flat[0]}
+        )
 
 
 @dataclass
@@ -101,8 +95,8 @@ def explore(
         if not view.step.closes_block:
             seen = planner.observe(view).rows(group)
             network = cast(StepNetwork, planner.network).to(backbone.device)
-            choice = network.choose(seen, noise, view.step.number)
-            chosen, live = choice.marks(seen, chosen.shape[1]), seen.eligible.any(1)
+            choice = network.choose(seen, noise.uniform(seen.rank.shape[1], view.step.number))
+            chosen, live = seen.marks(choice, chosen.shape[1]), seen.eligible.any(1)
             every = Decisions(seen, choice, rows, network.log_probability(seen, choice))
             made.append(Decisions.of({k: x[live].cpu() for k, x in every.tensors().items()}))
         paid = view.reader.state

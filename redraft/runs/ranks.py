@@ -1,5 +1,6 @@
 """The processes of a job, and the Lightning Trainers that they run together."""
 
+import logging
 import sys
 from collections.abc import Callable
 from datetime import timedelta
@@ -37,6 +38,9 @@ class Ranks:
 
     def __init__(self, options: TrainerOptions) -> None:
         slurm.take_over()
+        # Each of a job's many Trainers would introduce itself.
+        for library in ("lightning", "lightning.pytorch", "lightning.fabric"):
+            logging.getLogger(library).setLevel(logging.ERROR)
         self.options, layout = options, options.layout
         count = len(layout["devices"]) if isinstance(layout["devices"], list) else layout["devices"]
         self._many = count * layout["num_nodes"] > 1

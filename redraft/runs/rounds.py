@@ -103,6 +103,8 @@ class Rounds:
         planner = StepPlanner(
             network=network.requires_grad_(False),
             base=orders[name].order,
+            threshold=None if self.bench.sampler.threshold else orders[name].threshold,
+            steps=self._budgets[-1],
             eos_anneal=cast(float, orders[name].eos_anneal),
             backbone=(backbone.checkpoint.path, backbone.checkpoint.fingerprint),
         )
@@ -126,7 +128,6 @@ class Rounds:
                 backbone=("", ""),
                 training={},
             ).applied_to(bench.sampler),
-            paces=recipe.architecture.paces,
             items=digest([(example.fingerprint, steps) for example, steps in items]),
             trajectories=recipe.trajectories,
             round=number,

@@ -1,6 +1,5 @@
 """What every job starts with: its ranks, its run folder and its logger."""
 
-import logging
 import os
 import sys
 import time
@@ -66,8 +65,6 @@ def start(
     """
     name = f"{config['job']}-{digest(manifest['settings'])[:10]}"
     folder = RunFolder((options.run_dir or Path("runs", name)).expanduser())
-    for library in ("lightning", "lightning.pytorch", "lightning.fabric"):
-        logging.getLogger(library).setLevel(logging.ERROR)
     keep_freed_memory()
     with launching():
         ranks = Ranks(options.trainer)

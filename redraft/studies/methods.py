@@ -88,9 +88,9 @@ def built_in(sampler: Unmask, length: int, noise: Noise, infills: bool) -> Metho
             Variant(plain, corrector)
         ]
     slow = replace(plain, steps=length)
-    methods["threshold"] = [
+    methods["threshold, any steps"] = [
         Variant(replace(slow, threshold=p), knob=f"threshold={p}")
-        for p in (0.2, 0.3, 0.5, 0.7, 0.9, 0.99)
+        for p in (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 0.99)
     ]
     methods["entropy bound"] = [
         Variant(replace(slow, order=EntropyBound(x)), knob=f"gamma={x}") for x in (8, 4, 2, 1, 0.1)
