@@ -1,8 +1,8 @@
 defaults:
   - common
   - _self_
-  - backbone: mini
   - task: arithmetic
+  - backbone: mini
   - sampler: unmask
   - planner: none
   - correction: nll

@@ -1,8 +1,8 @@
 defaults:
   - common
   - _self_
-  - backbone: mini
   - task: arithmetic
+  - backbone: mini
   - sampler: unmask
   - planner: opening
   - correction: high_quality

@@ -40,5 +40,7 @@ def golden():
 def trained(tmp_path_factory):
     """A finished training run on the bundled backbone, without annealing."""
     root = tmp_path_factory.mktemp("trained")
-    options = "sampler.eos_anneal=1 sampler.steps=8 task.limit=100 task.train_limit=200"
+    options = (
+        "planner=opening sampler.eos_anneal=1 sampler.steps=8 task.limit=100 task.train_limit=200"
+    )
     return run("train", f"{options} cache_dir={root}/cache run_dir={root}/run logger=csv")

@@ -25,7 +25,10 @@ def test_the_commands_keep_their_tensors_on_the_gpu():
     small = f"{few} sampler.length=8 sampler.steps=4 backbone.dtype=float32"
     scorers = f"metrics.gen_ppl.model={DISTILGPT2} metrics.similarity.model={MINILM}"
     jobs = [
-        "train task.limit=8 planner.epochs=1 run_dir=trained",
+        "train task.limit=3 task.train_limit=16 planner.rounds=1 run_dir=trained",
+        "train planner=opening task.limit=4 planner.epochs=1",
+        f"evaluate {few} backbone=mini_sudoku sampler.steps=3 sampler.revise=remask",
+        "study study=frontier task.limit=2 study.budgets=[4]",
         "train experiment=backbone model.steps=2 model.layers=1 batch_size=4",
         f"evaluate {few} planner=default planner.path=trained sampler.temperature=1",
         f"evaluate {small} backbone.path={GOLDEN}/gidd task=text sampler=ancestral",

@@ -18,7 +18,7 @@ from redraft.runs.code import read_sources_afresh
 from redraft.runs.identity import identify
 
 QUICK = "task.limit=4 metrics=none"
-TRAIN = "task.limit=6 planner.epochs=1"
+TRAIN = "planner=opening task.limit=6 planner.epochs=1"
 PLUG_INS = """
     from redraft.decoding.correct import Corrector
     from redraft.decoding.orders import Order

@@ -53,7 +53,10 @@ def test_kills_while_decoding_and_scoring():
 
 
 def test_kills_during_rollouts_and_training():
-    options, rng = "task.limit=10 task.train_limit=60 planner.epochs=25", random.Random(1)
+    options, rng = (
+        "planner=opening task.limit=10 task.train_limit=60 planner.epochs=25",
+        random.Random(1),
+    )
     kill_five_times(
         "train", options, lambda: len(list(Path("runs").rglob("[!.]*.safetensors"))), rng
     )

@@ -121,7 +121,7 @@ def test_train_planner_gives_what_the_command_does(mini):
 
 def test_python_and_the_commands_share_rollouts(mini, capsys):
     redraft.collect_rollouts(Pipeline(mini), Arithmetic(limit=5), "runs/cache")
-    run("train", "task.limit=5 planner.epochs=1")
+    run("train", "planner=opening task.limit=5 planner.epochs=1")
     assert "Reusing the cached rollouts of 5 prompts" in capsys.readouterr().err
 
 
@@ -132,6 +132,7 @@ from lightning import Trainer
 import redraft
 from redraft.datamodules import *
 from redraft.lightning_modules import *
+from redraft.planning.recipe import Recipe
 from redraft.tasks import Arithmetic
 from redraft.tasks.corpus import BackboneRecipe, arithmetic_corpus
 
@@ -150,7 +151,7 @@ rollouts = redraft.collect_rollouts(pipeline, Arithmetic(limit=21), "cache", dev
 data = RolloutsDataModule(rollouts)
 planner = PlannerModule.for_data(data)
 (second := trainer(max_epochs=1)).fit(planner, data)
-trained = redraft.train_planner(pipeline, Arithmetic(limit=9), devices=2, max_epochs=1).network
+trained = redraft.train_planner(pipeline, Arithmetic(limit=9), Recipe(epochs=1), devices=2).network
 found["weights"] = [sum(p.sum().item() for p in m.parameters()) for m in (module, planner, trained)]
 found["validation"] = float(second.callback_metrics["val/bce"])
 open(f"{first.global_rank}.json", "w").write(json.dumps(found))

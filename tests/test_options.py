@@ -20,22 +20,23 @@ from redraft.tasks import Arithmetic
 # A value other than its default, and than any that a study sets, for each option.
 TYPED = {
     "backbone": "dtype=float32 chat=false",
-    "task": "limit=5 train_limit=6 seed=3 prefill=+4 reward_timeout=9 'prompt= {question}'",
+    "task": "limit=5 train_limit=6 seed=3 prefill=+4 reward_timeout=9 size=6 'prompt= {question}'",
     "sampler": "steps=3 length=12 order=margin schedule=progressive block_length=7 "
-    "temperature=0.3 eos_anneal=2",
+    "temperature=0.3 eos_anneal=2 revise_margin=2 eta=0.1",
     "correction": "selector=confidence steps=3 k=3 temperature=0.2 alpha=0.5 min_gain=0.1 "
     "protect=[layout] method=direct groups=2 error_rate=0.2",
     "planner": "pool.kind=random pool.size=3 give_up_after=2 candidates=3 lr=0.002 "
     "weight_decay=0.2 batch_size=9 epochs=1 centre=false validation_share=0.3 "
     f"fluency_model={GPT2} architecture.width=8 architecture.position_size=3 "
     "architecture.layers=1 architecture.heads=2 architecture.feed_forward=7 "
-    "architecture.dropout=0.2 architecture.normalize=false",
+    "architecture.dropout=0.2 architecture.normalize=false rounds=1 prompts=3 trajectories=3 "
+    "budgets=[3] validation_prompts=2",
     "metrics": "self_ppl.points=1 self_ppl.eps=0.3",
     "model": "width=8 layers=1 heads=2 length=22 vocab_size=300 p_uniform=0.2 steps=2 lr=0.002 "
     "weight_decay=0.2",
     "study": "quality=self_ppl similarity_floor=0.1 'blocks=[{correction.k: [1]}]' budgets=[4] "
     "shares=[0.5] pool_sizes=[2] eos_anneal=2.5 block_length=5 repeats=2 draws=2 random_at=[0.5] "
-    "anchors=[0.4]",
+    "anchors=[0.4] baseline=b targets=[0.3]",
 }
 # Each job, with the options that decide what else it reads.
 JOBS = [
@@ -48,8 +49,10 @@ JOBS = [
     ("evaluate", "planner=default planner.path=PLANNER backbone.chat=null sampler.length=24"),
     ("evaluate", "sampler=ancestral backbone.path=llada backbone.revision=a backbone.base=b"),
     ("evaluate", "backbone.path=llada sampler.order=null sampler.cache=dual sampler.threshold=0.9"),
-    ("train", ""),
-    ("train", "task=text task.prompt=null"),
+    ("train", "sampler.revise=replace"),
+    ("train", "planner=opening task=text task.prompt=null"),
+    ("evaluate", "sampler=remdm"),
+    ("evaluate", "backbone=mini_sudoku task.prompt=null task.prefill=null sampler.schedule=single"),
     ("train", "experiment=backbone backbone.path=gidd"),
     ("train", "experiment=backbone task.path=drafts.jsonl task.train_path=rows.jsonl"),
     ("study", "study=grid"),
@@ -57,6 +60,7 @@ JOBS = [
     ("study", "study=allocation"),
     ("study", "study=main_table"),
     ("study", "study=diagnostics"),
+    ("study", "study=frontier study.path=methods.yaml"),
 ]
 # They read every field, to copy, check or describe it.
 PLUMBING = re.compile(
@@ -136,6 +140,7 @@ def files():
     write_module("mine", "def half(text, row): return 0.5")
     Path("prompt.txt").write_text("{question}")
     Path("grid.yaml").write_text("correction.k: 1\nsampler.steps: 2")
+    Path("methods.yaml").write_text("a: {sampler.order: entropy}\nb: {sampler.order: spaced}")
     for name in ("gidd", "llada"):
         Path(name).symlink_to(GOLDEN / name)
 
@@ -167,7 +172,7 @@ def test_that_test_fails_without_the_rule(files, reads, monkeypatch):
         ("evaluate", "study=grid", "study=grid has no effect"),
         ("train", "correction=nll", "correction=nll has no effect"),
         ("train", "planner.epochs=2 trainer.max_steps=9", "planner.epochs would have no effect"),
-        ("train", "experiment=backbone task=sudoku", "task would have no effect"),
+        ("train", "experiment=backbone task=text", "task would have no effect"),
         ("train", "experiment=backbone backbone=llada", "backbone would have no effect"),
         ("study", "study=main_table correction=careful", "correction would have no effect"),
         ("study", "planner=paper", "no planner is trained or given"),
@@ -177,10 +182,11 @@ def test_that_test_fails_without_the_rule(files, reads, monkeypatch):
         ("evaluate", "sampler.temperature=1e300", "sampler.temperature is"),
         ("evaluate", "sampler.steps=1000000000", "less than or equal to 65536"),
         ("evaluate", "metrics.self_ppl.points=1000000000", "less than or equal to 4096"),
-        ("train", "planner.pool.size=1000000000", "less than or equal to 4096"),
+        ("train", "planner=opening planner.pool.size=1000000000", "less than or equal to 4096"),
         ("train", "planner.architecture.width=1000000", "less than or equal to 4096"),
         ("train", "experiment=backbone model.width=4096 model.layers=40", "over the limit"),
-        ("train", "task.limit=9 planner.lr=1e30", "Training diverged"),
+        ("train", "planner=opening task.limit=9 planner.lr=1e30", "Training diverged"),
+        ("train", "task.limit=40 planner.lr=1e30", "Training diverged"),
         ("train", "experiment=backbone model.steps=3 model.lr=1e30", "Training diverged"),
         pytest.param("evaluate", f"seed={'9' * 5000}", "Cannot read the options", id="digits"),
         pytest.param("evaluate", f"seed={'[' * 5000}", "Cannot read the options", id="nested"),

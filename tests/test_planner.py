@@ -20,7 +20,7 @@ from redraft.planning.rollouts import Explorer
 from redraft.planning.store import RolloutStore, TrainingSet
 from redraft.tasks import Arithmetic
 
-TINY = "task.limit=6 planner.epochs=1"
+TINY = "planner=opening task.limit=6 planner.epochs=1"
 
 
 def explorer(backbone, sampler, examples, reward):
@@ -134,7 +134,7 @@ def test_the_cache_is_reused_without_the_backbone_and_keyed_by_what_changes_a_la
     with monkeypatch.context() as patch:
         patch.setattr(Gidd, "hidden", None)
         # The test of the planner does need the backbone.
-        patch.setattr(jobs.planner, "compare_openings", lambda *_: sys.exit("fitted"))
+        patch.setattr(jobs.planner, "examine", lambda *_: sys.exit("fitted"))
         with pytest.raises(SystemExit, match="fitted"):
             run("train", f"{TINY} run_dir=again planner.lr=0.01 batch_size=3")
     assert Path("again/planner/model.safetensors").exists()
@@ -201,7 +201,7 @@ def test_a_users_own_task_and_reward(monkeypatch):
     )
     options = (
         "task=text task.path=rows.csv 'task.prompt={chain} ?' task.reward=own_rewards.ends_well "
-        "planner.epochs=1"
+        "planner=opening planner.epochs=1"
     )
     assert values(run("train", options))["test/oracle"] == 1
     Path("own_rewards.py").write_text("def ends_well(text, row):\n    return 0\n")
@@ -216,7 +216,7 @@ def test_open_text_is_labelled_by_fluency_on_gidd():
     trained = run(
         "train",
         f"{options} planner.fluency_model={GPT2} planner.pool.size=3 planner.candidates=3 "
-        "planner.epochs=1",
+        "planner=opening planner.epochs=1",
     )
     assert 0 < values(trained)["test/planner"] < 0.5
     assert json.loads((trained / "planner" / "planner.json").read_text())["length"] == 24

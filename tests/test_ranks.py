@@ -57,7 +57,7 @@ def test_a_study_under_torchrun():
 
 
 def test_planner_training_on_two_nodes():
-    options = "task.limit=7 task.train_limit=21 planner.epochs=2 logger=csv"
+    options = "planner=opening task.limit=7 task.train_limit=21 planner.epochs=2 logger=csv"
     env = os.environ | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
     arguments = [
         sys.executable,

@@ -79,7 +79,7 @@ def test_a_version_1_run_gives_its_report_and_its_options():
 
 def test_a_version_1_rollout_store_is_reused(capsys):
     store = Path(shutil.copytree(STORED / "rollouts", "runs/cache/rollouts/old"))
-    run("train", "task.limit=4 planner.epochs=1")
+    run("train", "planner=opening task.limit=4 planner.epochs=1")
     assert "Reusing the cached rollouts of 3 prompts" in capsys.readouterr().err
     assert list(store.parent.iterdir()) == [store] and len(RolloutStore(store).entries()) == 4
 
@@ -128,8 +128,8 @@ def test_a_version_1_planner_opens_and_chooses_as_it_did():
 
 def test_a_later_format_is_refused():
     path = Path(shutil.copytree(STORED / "planner", "planner"), "planner.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
-    with pytest.raises(RedraftError, match="format version 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 3}))
+    with pytest.raises(RedraftError, match="format version 3"):
         Planner.load("planner")
 
 

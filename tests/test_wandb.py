@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from safetensors.torch import load_file
 from support import ROOT, command, run, shell
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb.sdk.launch.sweeps.utils import create_sweep_command, create_sweep_command_args
@@ -66,19 +65,18 @@ def test_a_correction_trial_on_two_ranks_is_one_run():
 
 def test_parallel_planner_trials_collect_rollouts_once():
     trials = [
-        trial("planner", pick, "task.limit=4", "task.train_limit=150", "planner.epochs=1")
+        trial("planner", pick, "task.limit=4", "task.train_limit=150", "planner.rounds=1")
         for pick in (0, -1)
     ]
     agents = [subprocess.Popen(arguments) for arguments, _ in trials]
     assert [agent.wait() for agent in agents] == [0, 0]
     logs = list(Path("runs").rglob("*.wandb"))
     assert len(logs) == 2 and all(
-        {trials[0][1], "val/auc", "test/planner"} <= logged(log).keys() for log in logs
+        {trials[0][1], "val/accuracy", "train/bce", "test/planner_lead"} <= logged(log).keys()
+        for log in logs
     )
-    assert (
-        sum(len(load_file(shard)["labels"]) for shard in Path("runs/cache").rglob("*.safetensors"))
-        == 150
-    )
+    (store,) = Path("runs/cache/trajectories").iterdir()
+    assert len(list(store.glob("*.safetensors"))) == 4
 
 
 def test_with_no_login_it_runs_offline_and_says_so_once(tmp_path):

@@ -1,5 +1,5 @@
 # @package _global_
-# For `redraft train`. It learns generated arithmetic, or the text in task.path.
+# For `redraft train`. It learns generated arithmetic, another task's answers, or the rows in task.path.
 defaults:
   - override /task: text
   - override /planner: none

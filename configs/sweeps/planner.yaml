@@ -1,12 +1,11 @@
 # wandb sweep configs/sweeps/planner.yaml
-# No swept option changes a label, so all trials share one set of rollouts.
+# Trials share their first round of trajectories. Later rounds depend on the trial's planner.
 program: train.py
 method: bayes
 metric: {name: val/best_accuracy, goal: maximize}
 command: ["${env}", "${interpreter}", "${program}", planner=default, "${args_no_hyphens}"]
 parameters:
-  planner.lr: {distribution: log_uniform_values, min: 1.0e-4, max: 3.0e-3}
+  planner.lr: {distribution: log_uniform_values, min: 1.0e-3, max: 1.0e-2}
   planner.weight_decay: {values: [0.0, 0.01, 0.1]}
-  planner.centre: {values: [true, false]}
-  planner.architecture.width: {values: [64, 128]}
-  planner.architecture.dropout: {values: [0.0, 0.1]}
+  planner.epochs: {values: [2, 4, 8]}
+  planner.architecture.width: {values: [32, 64, 128]}

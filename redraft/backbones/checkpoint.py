@@ -39,8 +39,8 @@ class Checkpoint:
     """The options of the ``backbone`` group.
 
     Attributes:
-        path: a folder or a Hub id, of a model or of a LoRA adapter. ``mini`` is the bundled
-            model, unless there is such a folder.
+        path: a folder or a Hub id, of a model or of a LoRA adapter. ``mini`` and
+            ``mini_sudoku`` are the bundled models, unless there is such a folder.
         revision: a branch, tag or commit of the Hub id.
         base: the model under an adapter, in place of the one that it names.
         chat: whether prompts go through the chat template. None is yes, if it has a usable one.
@@ -58,7 +58,9 @@ class Checkpoint:
     def source(self) -> Path:
         """Where the files of ``path`` are, once any download is done."""
         name = self.path.removeprefix("bundled:")
-        is_bundled = name == "mini" and not any(Path(self.path).glob("*config.json"))
+        is_bundled = name in ("mini", "mini_sudoku") and not any(
+            Path(self.path).glob("*config.json")
+        )
         return hub.locate(Path(__file__).with_name(name) if is_bundled else name, self.revision)
 
     @cached_property

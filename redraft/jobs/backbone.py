@@ -55,7 +55,10 @@ def _corpus(task: Task, recipe: BackboneRecipe) -> tuple[Corpus, str, str]:
             "arithmetic",
             "generated arithmetic",
         )
-    examples = task.examples(task.split or (None if task.path else "train"))
+    split = task.split or (None if task.path else "train")
+    examples = task.examples(split)
+    if isinstance(task, Text) and all(example.draft is None for example in examples):
+        examples = replace(task, columns={"draft": "answer", **task.columns}).examples(split)
     if any(example.prompt or example.infill for example in examples):
         corpus = answer_corpus(task, examples, recipe)
     else:

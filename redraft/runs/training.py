@@ -10,7 +10,6 @@ from typing import Any, cast
 from redraft.callbacks.export import ExportBest
 from redraft.lightning_modules.planner import PlannerModule
 from redraft.lightning_modules.rollouts import PlannerTestModule
-from redraft.lightning_modules.step_planner import StepPlannerModule
 from redraft.lightning_modules.trials import TrialModule
 from redraft.pipeline import Pipeline
 from redraft.planning.planner import Planner
@@ -29,7 +28,7 @@ from redraft.tasks import Example, Task
 
 def planner_code(recipe: Learning) -> list[type]:
     """What makes and tests a recipe's planner, for ``identify``."""
-    own = [PlannerModule, PlannerTestModule] if isinstance(recipe, Recipe) else [StepPlannerModule]
+    own = [PlannerModule, PlannerTestModule] if isinstance(recipe, Recipe) else [Rounds]
     return [*own, TrialModule, ExportBest, Pipeline]
 
 
