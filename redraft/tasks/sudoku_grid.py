@@ -104,7 +104,7 @@ class SudokuGrid(Task):
         size: of generated puzzles, which have one solution. A file may hold either size.
     """
 
-    size: Literal[6, 9] = 6
+    size: Literal[6, 9] = 9
 
     required: ClassVar = {"puzzle": ()}
     default_sizes: ClassVar = {"train": 4000, "validation": 500, "test": 500}
