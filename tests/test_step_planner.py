@@ -164,7 +164,8 @@ def test_rounds_resume_and_give_the_same_planner(monkeypatch):
     assert values(run("train", SMALL)) == values(whole)
     assert first and all(path.stat().st_mtime_ns == stamp for path, stamp in first.items())
     weights = [
-        Path(folder, "rounds/2/model.safetensors").read_bytes() for folder in ("run", "whole")
+        Path(folder, "rounds/2/planner/model.safetensors").read_bytes()
+        for folder in ("run", "whole")
     ]
     assert weights[0] == weights[1]
 

@@ -1,7 +1,9 @@
+# @package _global_
 # It knows one task.
 defaults:
-  - mini
-  - _self_
   - override /task: sudoku_grid
 
-path: bundled:mini_sudoku
+backbone:
+  _target_: redraft.backbones.Checkpoint
+  path: bundled:mini_sudoku
+sampler: {steps: 4}

@@ -46,9 +46,9 @@ def _write(run: Run, rows: list[Outcome], findings: Findings) -> None:
 def _variant(parts: Parts, options: Mapping[str, Any]) -> Variant:
     """A method of a frontier: the command's own options, with the method's on top."""
     own = Parts(varied(parts.config | {"planner": {"path": None}}, options), parts.checkpoint)
-    own.refuse_inert(trains=False)
     if own.recipe is not None and own.planner is None:
         raise RedraftError("a frontier trains nothing. Give a trained planner as planner.path.")
+    own.refuse_inert(trains=False)
     own.sampler = own.sampler.suited_to(parts.scored)
     return Variant(own.planned, own.corrector)
 

@@ -15,7 +15,7 @@ from redraft.records import Record
 from redraft.tasks.example import Example
 
 _ORDERS = ("confidence", "margin", "entropy", "left_to_right", "spaced")
-_THRESHOLDS = (0.4, 0.7, 0.9)
+_THRESHOLDS = (0.4, 0.7, 0.9, 0.99)
 
 
 def base_orders(sampler: Unmask, infills: bool) -> dict[str, Unmask]:

@@ -170,7 +170,11 @@ class Rounds:
         self, planner: StepPlanner, explored: Sequence[Explored], number: int
     ) -> StepPlanner | None:
         """The next planner, or None if there is nothing to learn from yet."""
-        ranks, recipe, exported = self.bench.ranks, self.recipe, self.folder / str(number)
+        ranks, recipe, exported = (
+            self.bench.ranks,
+            self.recipe,
+            self.folder / str(number) / "planner",
+        )
         data = TrajectoriesDataModule(
             explored, recipe.batch_size, seed_from(self.bench.pipeline.seed, number)
         )

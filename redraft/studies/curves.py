@@ -39,7 +39,7 @@ def forwards_to_reach(curve: Sequence[Point], target: float, higher_is_better: b
     first, columns = (margins >= 0).argmax(0), np.arange(margins.shape[1])
     before = np.maximum(first - 1, 0)
     short, over = margins[before, columns], margins[first, columns]
-    share = np.divide(short, short - over, out=np.zeros_like(short), where=first > 0)
+    share = np.divide(short, short - over, out=np.zeros(short.shape), where=first > 0)
     needed = np.where(
         over >= 0, forwards[before] + share * (forwards[first] - forwards[before]), np.inf
     )

@@ -64,7 +64,7 @@ def expanded(name: str, options: Mapping[str, Any], build: Build) -> Iterator[tu
         if "sampler.steps" in options:
             yield name, variant._replace(knob=label or f"steps={options['sampler.steps']}")
         else:
-            yield f"{name} {label}".strip(), variant
+            yield f"{name} ({label})" if label else name, variant
 
 
 def built_in(sampler: Unmask, length: int, noise: Noise, infills: bool) -> Methods:
@@ -90,7 +90,7 @@ def built_in(sampler: Unmask, length: int, noise: Noise, infills: bool) -> Metho
     slow = replace(plain, steps=length)
     methods["threshold, any steps"] = [
         Variant(replace(slow, threshold=p), knob=f"threshold={p}")
-        for p in (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 0.99)
+        for p in (0.1, 0.2, 0.3, 0.4, 0.5, 0.7, 0.9, 0.99, 0.999)
     ]
     methods["entropy bound"] = [
         Variant(replace(slow, order=EntropyBound(x)), knob=f"gamma={x}") for x in (8, 4, 2, 1, 0.1)
