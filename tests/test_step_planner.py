@@ -83,6 +83,13 @@ def test_it_trains_on_every_family_with_blocks_and_no_batch_matters(golden, name
     assert all(max(r.revealed_at[:4]) < min(r.revealed_at[4:]) for r in records)
 
 
+def test_with_more_steps_than_in_training_nothing_piles_up_for_the_last(mini):
+    planner = planner_of(mini, steps=3)
+    planner.network.score.bias -= 9
+    (record,) = Pipeline(mini, planner.applied_to(Unmask(steps=12))).generate("3 +4 *2 ?")
+    assert sorted(record.revealed_at) == [step // 2 for step in range(24)]
+
+
 def test_trajectories_share_forward_passes_and_store_what_was_chosen(mini):
     planner, examples, sequences = planner_of(mini, 0.1), Arithmetic(limit=3).examples(), []
     sampler = planner.applied_to(Unmask()).resolved(mini)

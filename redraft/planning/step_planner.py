@@ -75,14 +75,19 @@ class StepPlanner(Planner):
         if self.network is None or view.step.closes_block:
             return self._base_choice(view)
         seen = self.observe(view)
-        chosen = seen.marks(
-            self.network.to(view.hidden.device).choose(seen), view.eligible.shape[1]
-        )
-        if view.step.total <= self.steps:
-            return chosen
-        # It has learned to hurry. With more steps than in training, it slows down in proportion.
-        count = (chosen.sum(1, keepdim=True) * self.steps / view.step.total).ceil()
-        return top_positions(view.scores, chosen, count)
+        chosen = self.network.to(view.hidden.device).choose(seen)
+        if view.step.total > self.steps:
+            chosen = self._slowed(chosen, seen, view.step)
+        return seen.marks(chosen, view.eligible.shape[1])
+
+    def _slowed(self, chosen: Tensor, seen: Observation, step: Step) -> Tensor:
+        """It has learned to hurry, so with more steps than in training it reveals fewer at a time.
+
+        It keeps up with its base or with an even pace, or all would be left to the last step.
+        """
+        even = (seen.eligible.sum(1) / step.steps_left).ceil()
+        count = (chosen.sum(1) * self.steps / step.total).ceil().maximum(even.minimum(seen.share))
+        return top_positions(chosen * chosen.shape[1] - seen.rank, seen.eligible, count[:, None])
 
     def stored(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         base = {
