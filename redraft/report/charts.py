@@ -24,7 +24,7 @@ _STYLE: Any = {
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MARKERS = "osD^vP"
 _DASHES = ("-", "--", ":", "-.")
-_MOST_IN_LEGEND, _MOST_MARKED = 24, 40
+_MOST_IN_LEGEND, _MOST_MARKED = 30, 40
 
 
 def _part(points: list[Any], name: str) -> Any:
@@ -55,7 +55,9 @@ def draw(title: str, chart: Mapping[str, Any]) -> tuple[str, bytes]:
     """A chart, in the form of ``studies.base.chart``, as SVG and as PDF with no title."""
     with mpl.rc_context(_STYLE):
         count = len(chart["series"])
-        figure = Figure(figsize=(6.5, 3.2 + 0.6 * (count > 16)), layout="constrained")
+        figure = Figure(
+            figsize=(6.5, max(3.2, 0.17 * count * (count <= _MOST_IN_LEGEND))), layout="constrained"
+        )
         axes = figure.subplots()
         for index, (name, points) in enumerate(chart["series"].items()):
             _add_series(axes, index, name, points, name in chart["dots"])
@@ -64,6 +66,7 @@ def draw(title: str, chart: Mapping[str, Any]) -> tuple[str, bytes]:
             axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
         if chart.get("ticks"):
             axes.set_xticks(chart["ticks"])
+            axes.minorticks_off()
         axes.set(xlabel=chart["x"], ylabel=chart["y"])
         if 1 < count <= _MOST_IN_LEGEND:
             figure.legend(loc="outside right upper", frameon=False, fontsize=7, handlelength=2.6)

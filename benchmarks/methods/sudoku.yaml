@@ -1,0 +1,5 @@
+confidence:
+margin: {sampler.order: margin}
+entropy: {sampler.order: entropy}
+margin, revised: {sampler.order: margin, sampler.revise: replace}
+planner: {planner.path: [runs/sudoku0, runs/sudoku1, runs/sudoku2]}
