@@ -54,7 +54,9 @@ class StepPlannerModule(LightningModule):
     def training_step(self, batch: TrajectoryBatch) -> Tensor:
         seen, choice, trajectory, before = batch.decisions
         change = self.network.log_probability(seen, choice) - before
-        logits = SCALE * torch.zeros_like(batch.labels).index_add(0, trajectory, change.float())
+        logits = SCALE * torch.zeros_like(batch.labels).index_add(
+            0, trajectory, change.to(batch.labels)
+        )
         loss = F.binary_cross_entropy_with_logits(
             centre(logits, batch.labels, batch.prompts), batch.labels
         )

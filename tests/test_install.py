@@ -63,7 +63,7 @@ def test_the_installed_command_runs_outside_the_checkout(source, tmp_path, kind)
         for word in ("experiment=backbone|", "high_quality", "cpu_ddp")
     )
     assert (
-        "oracle"
+        "best untrained"
         in shell([redraft, "train", "planner=default", "task.limit=5", "planner.epochs=1"]).stdout
     )
     ranks = ["trainer=cpu_ddp"] * (kind == "wheel")

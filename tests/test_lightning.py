@@ -203,8 +203,10 @@ def test_trainer_options_reach_lightning(short_epochs):
 
 
 @pytest.mark.parametrize("precision", ["bf16-mixed", "64-true"])
-def test_a_planner_trains_in_another_precision(precision):
-    folder = run("train", f"task.limit=3 planner.epochs=1 +trainer.precision={precision}")
+@pytest.mark.parametrize("planner", ["opening", "default planner.rounds=1 task.train_limit=8"])
+def test_a_planner_trains_in_another_precision(precision, planner):
+    options = f"planner={planner} task.limit=2 planner.epochs=1"
+    folder = run("train", f"{options} +trainer.precision={precision}")
     assert 0 <= values(folder)["test/planner"] <= 1
 
 

@@ -44,12 +44,12 @@ JOBS = [
     ("evaluate", "task.path=rows.jsonl task.train_path=rows.jsonl task.columns.id=question"),
     ("evaluate", "task.path=drafts.jsonl correction.selector=nll_dynamic correction.method=probe"),
     ("evaluate", "task.path=drafts.jsonl correction=none metrics=none backbone.path=gidd"),
-    ("evaluate", "task.split=validation task.train_path=rows.jsonl task.reward=mine.half"),
+    ("evaluate", "task.split=validation task.train_path=rows.jsonl task.reward=mine.noisy"),
     ("evaluate", "task.prompt_file=prompt.txt task.prompt=null sampler.order=random"),
     ("evaluate", "planner=default planner.path=PLANNER backbone.chat=null sampler.length=24"),
     ("evaluate", "sampler=ancestral backbone.path=llada backbone.revision=a backbone.base=b"),
     ("evaluate", "backbone.path=llada sampler.order=null sampler.cache=dual sampler.threshold=0.9"),
-    ("train", "sampler.revise=replace"),
+    ("train", "sampler.revise=replace task.reward=mine.noisy"),
     ("train", "planner=opening task=text task.prompt=null"),
     ("evaluate", "sampler=remdm"),
     ("evaluate", "backbone=mini_sudoku task.prompt=null task.prefill=null sampler.schedule=single"),
@@ -137,7 +137,7 @@ def files():
     rows = [example.fields for example in Arithmetic(limit=10).examples()]
     write_jsonl("rows.jsonl", rows)
     write_jsonl("drafts.jsonl", [row | {"draft": "Briefly: so 1"} for row in rows])
-    write_module("mine", "def half(text, row): return 0.5")
+    write_module("mine", "def noisy(text, row): return sum(map(ord, text)) % 97 / 97")
     Path("prompt.txt").write_text("{question}")
     Path("grid.yaml").write_text("correction.k: 1\nsampler.steps: 2")
     Path("methods.yaml").write_text("a: {sampler.order: entropy}\nb: {sampler.order: spaced}")

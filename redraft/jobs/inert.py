@@ -93,7 +93,7 @@ def of_sampler(sampler: Sampler, checkpoint: Checkpoint, varied: Collection[str]
         yield ["sampler.eos_anneal"], f"sampler.order={order} ranks by no logit"
     if getattr(sampler, "revise", None) == "none" and "sampler.revise" not in varied:
         yield ["sampler.revise_margin"], "sampler.revise is none"
-    if checkpoint.only_masks:
+    elif hasattr(sampler, "revise") and checkpoint.only_masks:
         yield ["sampler.revise_margin"], "a mask-only backbone has no opinion on a visible token"
 
 

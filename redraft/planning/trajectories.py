@@ -41,6 +41,7 @@ class Decisions(NamedTuple):
         return cls(seen, *(tensors[name] for name in cls._fields[1:]))
 
     @classmethod
+    @torch.autocast("cpu", enabled=False)  # In bfloat16, it refuses to join float16 tensors.
     def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
         """One after another. Narrower ones get further positions, which are not eligible."""
         width, flat = max(part.chosen.shape[1] for part in parts), [p.tensors() for p in parts]
