@@ -78,7 +78,7 @@ def infilling(root: Path) -> Iterator[Row]:
         "metrics.gen_ppl.model=openai-community/gpt2 metrics.similarity=null metrics.self_ppl=null "
         "metrics.self_accuracy=null"
     )
-    restored, doubled = defaultdict(list), defaultdict(list)
+    restored, doubled = (defaultdict[str, list[bool]](list) for _ in range(2))
     for row in map(json.loads, (folder / "samples.jsonl").read_bytes().splitlines()):
         method, tokens = row["setting"].partition(" budget=")[0], row["tokens"]
         restored[method] += [tokens[at] == id_ for at, id_ in removed[row["id"]].items()]
