@@ -25,6 +25,10 @@ OTHERS = (
     rollouts.memory,
     rollouts.savings,
     repair.repair,
+    repair.repair_models,
+    repair.repair_answers,
+    repair.repair_noise,
+    repair.repair_scale,
     infilling.infilling,
 )
 

@@ -12,6 +12,7 @@ from benchmarks.checkpoints import GIDD, Shape
 from benchmarks.timing import DEVICE, DTYPE, command, counting_flops, matmul_rate, seconds
 from redraft import Pipeline, load_backbone
 from redraft.decoding.ancestral import Ancestral
+from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.metrics import GenerativePerplexity, SelfPerplexity, Similarity
 
@@ -79,7 +80,7 @@ def gidd(root: Path) -> Iterator[Row]:
             texts = [codec.decode(codec.encode(PROSE[97 * i :])[:512]) for i in range(count)]
             given = f"task.path={_file(root, 'draft', texts)}"
             action: Any = partial(
-                pipeline.correct, texts, steps=rounds, temperature=0.1, min_gain=None, protect=()
+                replace(pipeline, corrector=Corrector(k=2, steps=rounds)).correct, texts
             )
             yield timed(
                 f"GIDD-{size}, {rounds} correction steps",

@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,12 +10,11 @@ import torch
 
 from redraft.backbones import Backbone, load_backbone
 from redraft.backbones.checkpoint import BUNDLED
-from redraft.decoding.correct import Careful, Corrector
-from redraft.decoding.infill import given_positions, records_of, text_of
-from redraft.decoding.protection import protected
+from redraft.decoding.correction import Correction, Work
+from redraft.decoding.infill import records_of
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
-from redraft.decoding.windows import Passage, window_batches
+from redraft.editing import Editor
 from redraft.planning.planner import Planner
 from redraft.records import Record
 from redraft.settings import checked
@@ -39,7 +37,7 @@ class Pipeline:
 
     backbone: Backbone
     sampler: Sampler = field(default_factory=Unmask)
-    corrector: Corrector | None = None
+    corrector: Correction | None = None
     seed: int = 0
     batch_size: int | None = None
 
@@ -98,12 +96,17 @@ class Pipeline:
         return replace(self, sampler=sampler, seed=self.seed if seed is None else seed)
 
     def correct(self, texts: str | Sequence[str], **corrector_settings: Any) -> list[Record]:
-        """Mend texts of any length, with careful settings unless the pipeline has a corrector.
+        """Mend texts of any length, by whole words unless the pipeline has another corrector.
 
-        Keywords, such as ``k=4``, override the corrector's settings for this call.
+        Keywords, such as ``keep=["Redraft"]``, override the corrector's settings for this call.
+
+        Example:
+            >>> roberta = Pipeline.from_pretrained("FacebookAI/roberta-base")
+            >>> roberta.correct("I put the the book on teh table.")[0].text
+            'I put the book on the table.'
         """
         with checked("correction"):
-            corrector = replace(self.corrector or Careful(), **corrector_settings)
+            corrector = replace(self.corrector or Editor(), **corrector_settings)
         return replace(self, corrector=corrector).run(examples_of(texts, are_drafts=True))
 
     def run(self, examples: Sequence[Example]) -> list[Record]:
@@ -150,40 +153,10 @@ class Pipeline:
         self,
         batch: Sequence[Example],
         drafts: Sequence[Record],
-        corrector: Corrector,
+        corrector: Correction,
         snapshots: Iterable[int] = (),
     ) -> dict[int, list[Record]]:
         """The records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
-        backbone, codec, pattern = self.backbone, self.backbone.codec, protected(corrector.protect)
-        frozen = [
-            codec.frozen(d.tokens or [], e.draft, pattern) | given_positions(codec, d.infill)
-            for e, d in zip(batch, drafts, strict=True)
-        ]
-        passages = list(map(partial(Passage.of, codec), drafts, (e.key for e in batch), frozen))
         budgets = sorted({corrector.steps, *snapshots})
-        tokens = {budget: [list(passage.tokens) for passage in passages] for budget in budgets}
-        forwards = {budget: [draft.forwards for draft in drafts] for budget in budgets}
-        for windows, state in window_batches(backbone, passages, self.seed, self.sequences_at_once):
-            rounds = replace(corrector, steps=budgets[-1]).run(backbone, state)
-            for budget in budgets:
-                while state.number < budget:
-                    state = next(rounds)
-                results = zip(windows, state.tokens.tolist(), state.forwards.tolist(), strict=True)
-                for window, row, spent in results:
-                    tokens[budget][window.passage][window.in_passage] = row[window.in_window]
-                    forwards[budget][window.passage] += spent
-        anchors = frozen if corrector.protect else [set[int]()] * len(batch)
-        revised = partial(map, self._revised, batch, drafts, anchors)
-        return {budget: list(revised(tokens[budget], forwards[budget])) for budget in budgets}
-
-    def _revised(
-        self, example: Example, draft: Record, frozen: set[int], tokens: list[int], forwards: int
-    ) -> Record:
-        codec = self.backbone.codec
-        if tokens == draft.tokens:
-            text = draft.text
-        elif example.draft is None:
-            text = text_of(codec, draft.infill, tokens)
-        else:
-            text = codec.rewrite(example.draft, draft.tokens or [], tokens, frozen)
-        return replace(draft, text=text, tokens=tokens, forwards=forwards)
+        work = Work(self.backbone, batch, drafts, budgets, self.seed, self.sequences_at_once)
+        return corrector.revise(work)

@@ -1,6 +1,6 @@
 """One example's result: a row of ``samples.jsonl``."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from redraft.hashing import digest
@@ -10,6 +10,22 @@ Chat = list[dict[str, str]]
 # Given text, and gaps of so many tokens. None is a gap of the sampler's length.
 Infill = list[str | int | None]
 _ALWAYS_WRITTEN = ("draft_tokens", "tokens")
+
+
+@dataclass
+class Edit:
+    """``draft[span[0] : span[1]]``, which is ``old``, should be ``new``.
+
+    Attributes:
+        kind: replace, respell, insert, delete, join, split or capitalise.
+        score: how many nats likelier the backbone finds the text with it.
+    """
+
+    span: tuple[int, int]
+    old: str
+    new: str
+    kind: str
+    score: float
 
 
 # Not frozen, since Lightning rebuilds what passes through a Trainer.
@@ -23,6 +39,8 @@ class Record:
         revealed_at: for each position, the denoising step that gave it its token.
         messages: the chat, of which ``prompt`` is then a transcript.
         infill: the given texts and the gaps of its window.
+        edits: what ``correction=careful`` found in the draft, in its order.
+        references: the draft as it should be, in one version or several.
         setting: in a study, the name of the setting.
         arms: in a planner's test, the reward of each way to open.
     """
@@ -40,6 +58,8 @@ class Record:
     prefill: str | None = None
     messages: Chat | None = None
     infill: Infill | None = None
+    edits: list[Edit] | None = None
+    references: list[str] | None = None
     setting: str | None = None
     arms: dict[str, float] | None = None
 
@@ -48,16 +68,21 @@ class Record:
 
     def to_row(self) -> dict[str, Any]:
         """As JSON data."""
-        return {k: v for k, v in vars(self).items() if v is not None or k in _ALWAYS_WRITTEN}
+        row = {k: v for k, v in vars(self).items() if v is not None or k in _ALWAYS_WRITTEN}
+        return row | {"edits": list(map(asdict, self.edits))} if self.edits else row
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> "Record":
         """The inverse of ``to_row``."""
-        return cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
+        record = cls(**{field.name: row[field.name] for field in fields(cls) if field.name in row})
+        if record.edits:
+            record.edits = [Edit(**edit | {"span": tuple(edit["span"])}) for edit in row["edits"]]
+        return record
 
     def as_draft(self) -> "Record":
         """The record as it would be with no correction."""
-        return replace(self, text=self.draft, tokens=self.draft_tokens, reward=self.draft_reward)
+        draft = replace(self, text=self.draft, tokens=self.draft_tokens, reward=self.draft_reward)
+        return replace(draft, edits=None)
 
     @property
     def draft_key(self) -> str:
@@ -67,6 +92,5 @@ class Record:
     @property
     def content_key(self) -> str:
         """The same for any two records that every scorer would score alike."""
-        return digest(
-            self.prompt, self.prefill, self.draft, self.draft_tokens, self.text, self.tokens
-        )
+        texts = self.draft, self.draft_tokens, self.text, self.tokens
+        return digest(self.prompt, self.prefill, *texts, *(self.references or ()))

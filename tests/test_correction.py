@@ -1,5 +1,4 @@
 import random
-import re
 
 import pytest
 import torch
@@ -7,14 +6,16 @@ from support import Scripted, last, script, state_of
 
 from redraft import Pipeline
 from redraft.config import compose
-from redraft.decoding.correct import Careful, Corrector
+from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
 from redraft.decoding.windows import cut
+from redraft.editing import Editor
 from redraft.plugins import instantiate
 from redraft.tasks import Arithmetic, Example
 
 CLEAN = "The children walked to the park and played with a red ball until the sun went down."
 BROKEN = "The children walked to the park and played Senate a red ball until the sun went down."
+GREEDY = Corrector(steps=32, k=2, temperature=0.0, min_gain=2.0)
 
 
 def rounds(table, tokens, **settings):
@@ -91,7 +92,7 @@ def test_windows_cover_every_position_once():
 
 def test_a_long_text_is_corrected_to_its_last_token():
     backbone = Scripted.saying(script(*[{64: 0}] * 24, vocabulary=258), like="gidd")
-    records = Pipeline(backbone).correct(["b" * 200, "", "bb🙂"], k=24)
+    records = Pipeline(backbone, corrector=GREEDY).correct(["b" * 200, "", "bb🙂"], k=24)
     assert [record.text for record in records] == ["a" * 200, "", "aa🙂"]
 
 
@@ -124,47 +125,16 @@ def test_a_snapshot_equals_a_run_of_that_length(golden):
 @pytest.mark.parametrize("method", ["direct", "probe"])
 def test_roberta_mends_an_error_and_leaves_clean_text(roberta, method):
     odd = "  Zoë paid 12,50 € <mask>\t✓ "
-    records = Pipeline(roberta).correct([BROKEN, CLEAN, odd], method=method)
+    records = Pipeline(roberta, corrector=GREEDY).correct([BROKEN, CLEAN, odd], method=method)
     assert [record.text for record in records[:2]] == [CLEAN, CLEAN]
     assert (records[2].text == odd) == (records[2].tokens == records[2].draft_tokens)
 
 
-LAID_OUT = [
-    "Dear Anna,\n\nThe meeting is on Monday.\nPlease bring the report.\n\nBest wishes,\nTom",
-    "Name\tRole\r\n  Ann\tChair\r\n\r\n    an indented line",
-    "The contract starts on 2024-11-03, and error 418 costs $1,250.50 in 2027.",
-]
-
-
-@pytest.mark.parametrize("model", ["FacebookAI/roberta-base", "google-bert/bert-base-uncased"])
-def test_repair_leaves_line_breaks_tabs_and_numbers_alone(model):
-    def skeleton(text):
-        return re.findall(r"\s{2,}|[^\S ]|\S*\d\S*", text)
-
-    # With no bar and a high temperature, every token that may change is likely to.
-    pipeline, wild = Pipeline.from_pretrained(model), {"min_gain": None, "temperature": 3, "k": 99}
-    for record in pipeline.correct(LAID_OUT, steps=2, **wild):
-        assert record.text != record.draft and skeleton(record.text) == skeleton(record.draft)
-    for record in pipeline.correct(LAID_OUT, steps=2, protect=[], **wild):
-        assert skeleton(record.text) != skeleton(record.draft)
-
-
-def test_protected_text_is_never_written_and_holds_in_generated_text_too():
-    backbone = Scripted.saying(script(*[{0: 0}] * 4))
-    seven, newline, a, b = backbone.codec.encode("7\nab")
-    backbone.script = script({}, {seven: 9, a: 1}, {newline: 9, a: 1}, {b: 9})
-    pipeline, examples = Pipeline(backbone), [Example("1", "1")]
-    drafts = [examples[0].record("bb7", [b, b, seven])]
-    assert pipeline.revise(examples, drafts, Careful(method="direct"))[32][0].text == "aa7"
-    assert pipeline.revise(examples, drafts, Corrector(method="direct"))[8][0].text == "7\nb"
-
-
-def test_text_that_the_backbone_cannot_read_is_left_alone(mini):
+@pytest.mark.parametrize("corrector", [Corrector(), Editor()])
+def test_text_that_the_backbone_cannot_read_is_left_alone(mini, corrector):
     with pytest.warns(UserWarning, match="not in this backbone's vocabulary"):
-        assert (
-            Pipeline(mini).correct("I have 3 cats, so 5 is too many.", min_gain=None)[0].forwards
-            == 0
-        )
+        (record,) = Pipeline(mini, corrector=corrector).correct("I have 3 cats, so 5 is too many.")
+    assert record.forwards == 0
 
 
 def test_the_bundled_backbone_solves_its_task_and_gains_from_correction(mini):
@@ -186,7 +156,7 @@ def test_the_bundled_backbone_solves_its_task_and_gains_from_correction(mini):
         ("balanced", Corrector(k=8, temperature=0.1, steps=8)),
         ("high_fidelity", Corrector(k=1, temperature=0.1, steps=16)),
         ("creative", Corrector(k=8, temperature=1.0, steps=256)),
-        ("careful", Careful()),
+        ("careful", Editor()),
     ],
 )
 def test_presets(name, expected):

@@ -7,7 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
-from support import GPT2, ROOT, run, shell, write_jsonl
+from support import ROOT, run, shell, write_jsonl
 
 from redraft.config import compose
 from redraft.jobs import report
@@ -38,13 +38,8 @@ def test_a_pages_examples_work(page):
         if job == "report":
             report.run([Path(word) for word in words], None)
         elif page.name in RUN_IN_FULL:
-            smaller = f"metrics.gen_ppl.model={GPT2}" * ("experiment=repair" in words)
             folder = "run_dir=null" * ("run_dir=" not in line)
-            assert list(
-                run(job, f"{shlex.join(words)} task.limit=5 {smaller} {folder}").rglob(
-                    "report.html"
-                )
-            )
+            assert list(run(job, f"{shlex.join(words)} task.limit=5 {folder}").rglob("report.html"))
         else:
             config = compose(job, words)
             assert Parts(config).sampler and (

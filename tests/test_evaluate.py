@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import GOLDEN, GPT2, run, samples, values, write_jsonl
+from support import GOLDEN, run, samples, values, write_jsonl
 
 from redraft import RedraftError
 from redraft.backbones import Checkpoint
@@ -44,27 +44,6 @@ def test_the_default_run(capsys):
         for m in json.loads((folder / "metrics.json").read_text()).values()
     )
     assert "before" in capsys.readouterr().out
-
-
-def test_repair_mends_a_users_file(capsys):
-    lines = [
-        "We went to the market and bought some bread Senate milk.",
-        "",
-        "  It was a good day, naïve as we were. ",
-    ]
-    Path("my notes, (1).txt").write_bytes("\r\n".join(lines).encode("utf-8-sig"))
-    folder = run(
-        "evaluate",
-        f"experiment=repair 'task.path=my notes, (1).txt' metrics.gen_ppl.model={GPT2} "
-        "metrics.self_ppl.points=2",
-    )
-    mended = (folder / "corrected.txt").read_bytes().decode().split("\r\n")
-    assert mended == [lines[0].replace("Senate", "and"), *lines[1:]]
-    result, manifest = values(folder), json.loads((folder / "manifest.json").read_text())
-    assert result["final/gen_ppl"] < result["draft/gen_ppl"] and 0.8 < result["similarity"] < 1
-    assert {"final/self_ppl", "final/entropy", "final/repetition", "bleu"} <= result.keys()
-    assert len(manifest["scorers"]["gen_ppl"]["revision"]) == 40 and manifest["examples"] == 3
-    assert "self_ppl (approximate)" in capsys.readouterr().out
 
 
 def test_grading_loads_no_model(monkeypatch):

@@ -34,7 +34,7 @@ def test_the_commands_keep_their_tensors_on_the_gpu():
         f"evaluate {small} backbone.path={GOLDEN}/gidd task=text sampler=ancestral",
         f"evaluate {small} backbone.path={GOLDEN}/llada sampler.cache=dual sampler.threshold=0.5",
         f"evaluate {small} backbone.path={GOLDEN}/dream sampler.order=entropy",
-        f"evaluate {few} experiment=repair task.path=notes.txt {scorers}",
+        f"evaluate {few} experiment=repair task.path=notes.txt metrics=text {scorers}",
         f"study {few} study.path=grid.yaml",
         "study study=main_table task.limit=3 study.budgets=[4] trainer.max_epochs=1",
     ]

@@ -20,11 +20,13 @@ from redraft.tasks import Arithmetic
 # A value other than its default, and than any that a study sets, for each option.
 TYPED = {
     "backbone": "dtype=float32 chat=false",
-    "task": "limit=5 train_limit=6 seed=3 prefill=+4 reward_timeout=9 size=6 'prompt= {question}'",
+    "task": "limit=5 train_limit=6 seed=3 prefill=+4 reward_timeout=9 paragraphs=false "
+    "size=6 'prompt= {question}'",
     "sampler": "steps=3 length=12 order=margin schedule=progressive block_length=7 "
     "temperature=0.3 eos_anneal=2 revise_margin=2 eta=0.1",
     "correction": "selector=confidence steps=3 k=3 temperature=0.2 alpha=0.5 min_gain=0.1 "
-    "protect=[layout] method=direct groups=2 error_rate=0.2",
+    "protect=[layout] keep=[so] apply=false caution=1 "
+    "method=direct groups=2 error_rate=0.2",
     "planner": "pool.kind=random pool.size=3 give_up_after=2 candidates=3 lr=0.002 "
     "weight_decay=0.2 batch_size=9 epochs=1 centre=false validation_share=0.3 "
     f"fluency_model={GPT2} architecture.width=8 architecture.position_size=3 "
@@ -52,6 +54,7 @@ JOBS = [
     ("train", "sampler.revise=replace task.reward=mine.noisy"),
     ("train", "planner=opening task=text task.prompt=null"),
     ("evaluate", "sampler=remdm"),
+    ("evaluate", "correction=careful task=text task.path=notes.txt task.prompt=null"),
     ("evaluate", "backbone=mini_sudoku task.prompt=null task.prefill=null sampler.schedule=single"),
     ("train", "experiment=backbone backbone.path=gidd"),
     ("train", "experiment=backbone task.path=drafts.jsonl task.train_path=rows.jsonl"),
@@ -138,6 +141,7 @@ def files():
     write_jsonl("rows.jsonl", rows)
     write_jsonl("drafts.jsonl", [row | {"draft": "Briefly: so 1"} for row in rows])
     write_module("mine", "def noisy(text, row): return sum(map(ord, text)) % 97 / 97")
+    Path("notes.txt").write_text("so so 3\n")
     Path("prompt.txt").write_text("{question}")
     Path("grid.yaml").write_text("correction.k: 1\nsampler.steps: 2")
     Path("methods.yaml").write_text("a: {sampler.order: entropy}\nb: {sampler.order: spaced}")
@@ -175,6 +179,9 @@ def test_that_test_fails_without_the_rule(files, reads, monkeypatch):
         ("train", "experiment=backbone task=text", "task would have no effect"),
         ("train", "experiment=backbone backbone=llada", "backbone would have no effect"),
         ("study", "study=main_table correction=careful", "correction would have no effect"),
+        ("study", "study=allocation correction=careful", "no fixed cost"),
+        ("evaluate", "correction=careful correction.k=2", "no option 'correction.k'"),
+        ("evaluate", "correction=careful correction.protect=[dates]", "correction.protect"),
         ("study", "planner=paper", "no planner is trained or given"),
         ("study", "study.quality=entropy", "sets higher_is_better"),
         ("study", "experiment=repair", "Give the text to mend"),

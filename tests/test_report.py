@@ -8,9 +8,9 @@ import pytest
 from support import run, shell, values, write_jsonl
 
 from redraft import RedraftError
+from redraft.diff import word_diff
 from redraft.jobs import report
 from redraft.report.compare import compare
-from redraft.report.diff import word_diff
 from redraft.report.page import render
 from redraft.report.tables import to_csv
 from redraft.runs.folder import RunFolder

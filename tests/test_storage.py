@@ -60,7 +60,7 @@ def test_a_version_1_run_opens_and_resumes(monkeypatch):
     assert (folder / "format-1/config.yaml").read_text() == (STORED / "run/config.yaml").read_text()
 
 
-@pytest.mark.parametrize("change", ["seed=1", "correction=none", "correction.protect=[numbers]"])
+@pytest.mark.parametrize("change", ["seed=1", "correction=none", "correction.k=3"])
 def test_a_version_1_run_refuses_other_settings(change):
     shutil.copytree(STORED / "run", "run")
     with pytest.raises(RedraftError, match=change.partition("=")[0]):

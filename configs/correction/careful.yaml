@@ -1,1 +1,1 @@
-_target_: redraft.decoding.correct.Careful
+_target_: redraft.editing.Editor

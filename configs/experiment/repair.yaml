@@ -4,6 +4,6 @@ defaults:
   - override /backbone: roberta
   - override /task: text
   - override /correction: careful
-  - override /metrics: text
+  - override /metrics: changes
 
 needs_file: true

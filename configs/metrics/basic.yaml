@@ -5,3 +5,5 @@ entropy: {_target_: redraft.metrics.Entropy}
 repetition: {_target_: redraft.metrics.Repetition}
 bleu: {_target_: redraft.metrics.Bleu}
 changed_tokens: {_target_: redraft.metrics.ChangedTokens}
+gleu: {_target_: redraft.metrics.Gleu} # These two, only with a `reference` column.
+errors: {_target_: redraft.metrics.Errors}

@@ -1,9 +1,9 @@
 """What every sampler may know about a frozen model."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -50,7 +50,6 @@ class Backbone(ABC):
 
     def __post_init__(self) -> None:
         self.checkpoint = Checkpoint(path=str(self.folder))
-        self._unwritable: dict[re.Pattern[str], Tensor] = {}
         for module in (self.network, self.head):
             module.eval().requires_grad_(False)
 
@@ -66,13 +65,12 @@ class Backbone(ABC):
         """Itself, or else a copy that is loaded from its files onto ``device``."""
         return self if device == self.device else self.checkpoint.load(device)
 
-    def unwritable(self, protected: re.Pattern[str]) -> Tensor:
-        """The ids that correction never proposes, those of ``protected`` text among them."""
-        if protected not in self._unwritable:
-            banned = torch.ones(self.noise.vocab_size, dtype=torch.bool)
-            banned[self.codec.writable_ids(protected)] = False
-            self._unwritable[protected] = banned.nonzero()[:, 0].to(self.device)
-        return self._unwritable[protected]
+    @cached_property
+    def unwritable(self) -> Tensor:
+        """The ids that correction never proposes."""
+        banned = torch.ones(self.noise.vocab_size, dtype=torch.bool)
+        banned[self.codec.writable_ids] = False
+        return banned.nonzero()[:, 0].to(self.device)
 
     def layer(self, stored_name: str) -> nn.Module:
         """The layer that has this name in the checkpoint's files."""

@@ -109,6 +109,13 @@ class Checkpoint:
         """Whether it never saw a wrong token in training."""
         return self.family != "masked_lm" and not self.config.get("p_uniform")
 
+    @property
+    def doubts_real_errors(self) -> bool:
+        """Whether it shows a writer's errors with no mask. BERT and ModernBERT mostly copy them."""
+        if self.family == "masked_lm":
+            return self.config.get("model_type") == "roberta"
+        return not self.only_masks
+
     @cached_property
     def batch_size(self) -> int:
         """The sequences in a forward pass, where the user names no number."""

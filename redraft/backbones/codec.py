@@ -1,10 +1,9 @@
 """Text to token ids and back. What a user wrote is never read as a special token."""
 
-import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, pairwise
 from typing import Any
 
 from tokenizers import Encoding, Tokenizer
@@ -48,10 +47,15 @@ class Codec:
 
     def encode(self, text: str) -> list[int]:
         """The ids of plain text."""
-        ids = self._encoding(text).ids
-        # A word-level vocabulary finds "[MASK]" as an ordinary word.
-        unknown = self.unknown_id
-        return ids if unknown is None else [unknown if i in self.special_ids else i for i in ids]
+        return self.located(text)[0]
+
+    def located(self, text: str) -> tuple[list[int], list[tuple[int, int]]]:
+        """The ids of plain text, and the span of characters that each stands for."""
+        encoding, unknown = self._encoding(text), self.unknown_id
+        ids = encoding.ids
+        if unknown is not None:  # A word-level vocabulary finds "[MASK]" as an ordinary word.
+            ids = [unknown if id_ in self.special_ids else id_ for id_ in ids]
+        return ids, encoding.offsets
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text of ``ids``, without special tokens."""
@@ -101,39 +105,21 @@ class Codec:
         """The ids that hold only some of a character's bytes."""
         return frozenset(i for i, piece in enumerate(self.pieces) if BROKEN_CHARACTER in piece)
 
-    def writable_ids(self, protected: re.Pattern[str]) -> list[int]:
-        """The ids of whole characters that are neither special nor ``protected`` text."""
-        whole = (i for i in range(len(self.pieces)) if i not in self.fragment_ids)
-        return [
-            i for i in whole if i not in self.special_ids and not protected.search(self.pieces[i])
-        ]
+    @cached_property
+    def writable_ids(self) -> list[int]:
+        """The ids of whole characters that are not special."""
+        banned = self.fragment_ids | self.special_ids
+        return [i for i in range(len(self.pieces)) if i not in banned]
 
-    def frozen(self, ids: Sequence[int], text: str | None, protected: re.Pattern[str]) -> set[int]:
-        """The positions of tokens that hold ``protected`` text, or share a character of ``text``.
+    def split_characters(self, text: str) -> set[int]:
+        """The positions of the tokens of ``text`` that share a character with another."""
+        spans = enumerate(pairwise(self._encoding(text).offsets))
+        return {at + n for at, ((_, end), (begin, _)) in spans if begin < end for n in (0, 1)}
 
-        ``text`` is what ``ids`` encode, or None for ids that a model wrote.
-        """
-        if text is None:
-            known = ((i, id_) for i, id_ in enumerate(ids) if id_ < len(self.pieces))
-            return {i for i, id_ in known if protected.search(self.pieces[id_])}
-        marked = {i for match in protected.finditer(text) for i in range(*match.span())}
-        positions, done = set(), 0
-        for position, (begin, end) in enumerate(self._encoding(text).offsets):
-            if begin < done:
-                positions |= {position - 1, position}
-            # From the end of the last token, since a tokenizer may drop the space between them.
-            elif not marked.isdisjoint(range(done, end)):
-                positions.add(position)
-            done = end
-        return positions
-
-    def rewrite(
-        self, text: str, before: Sequence[int], after: Sequence[int], frozen: Collection[int] = ()
-    ) -> str:
+    def rewrite(self, text: str, before: Sequence[int], after: Sequence[int]) -> str:
         """``text``, whose ids were ``before``, with the ids that differ in ``after`` replaced.
 
         All else comes back byte for byte, even if the tokenizer folds case, spaces or accents.
-        The space after a ``frozen`` position stays too, so that no word is glued to a number.
         """
         spans, pieces, copied = self._encoding(text).offsets, [], 0
         for changed, run in groupby(range(len(before)), key=lambda i: before[i] != after[i]):
@@ -144,7 +130,7 @@ class Codec:
             old, new = (self.continuation(ids, first, last + 1) for ids in (before, after))
             begin = spans[first - 1][1] if first else 0
             source = text[begin : spans[last][1]]
-            if first - 1 in frozen or (source != old and _indent(old) == _indent(new)):
+            if source != old and _indent(old) == _indent(new):
                 new = _indent(source) + new.lstrip()
             pieces += [text[copied:begin], new]
             copied = spans[last][1]

@@ -10,17 +10,36 @@ from pydantic import Field
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.backbones.codec import Codec
+from redraft.decoding.correction import Correction, Work
 from redraft.decoding.fragments import completing_fragments
-from redraft.decoding.protection import Kind, protected
+from redraft.decoding.infill import given_positions, text_of
 from redraft.decoding.reader import Positions, Reader
-from redraft.decoding.review import Reviewer
 from redraft.decoding.selectors import SELECTORS, Proposal
 from redraft.decoding.state import State, decode
+from redraft.decoding.windows import Passage, window_batches
 from redraft.diffusion.sampling import categorical
 from redraft.plugins import pluggable, resolve
-from redraft.settings import MAX_STEPS, Length, Temperature, settings
+from redraft.records import Record
+from redraft.settings import Length, Temperature, settings
+from redraft.tasks.example import Example
 
-Rounds = Annotated[int, Field(ge=0, le=MAX_STEPS)]
+
+def _passage(codec: Codec, example: Example, draft: Record) -> Passage:
+    split = codec.split_characters(example.draft or "")
+    return Passage.of(codec, draft, example.key, split | given_positions(codec, draft.infill))
+
+
+def _revised(
+    codec: Codec, example: Example, draft: Record, tokens: list[int], forwards: int
+) -> Record:
+    if tokens == draft.tokens:
+        text = draft.text
+    elif example.draft is None:
+        text = text_of(codec, draft.infill, tokens)
+    else:
+        text = codec.rewrite(example.draft, draft.tokens or [], tokens)
+    return replace(draft, text=text, tokens=tokens, forwards=forwards)
 
 
 def _scores(logits: Tensor, current: Tensor, candidate: Tensor) -> Tensor:
@@ -33,15 +52,13 @@ def _scores(logits: Tensor, current: Tensor, candidate: Tensor) -> Tensor:
 
 
 @settings
-class Corrector(Reviewer):
+class Corrector(Correction):
     """Algorithm 1 of Zhang et al.: draw candidates from softmax(logits / temperature) and select.
 
     Attributes:
         selector: a plug-in that picks the candidates to commit, given ``k`` and ``alpha``.
-        steps: the most rounds that a text gets.
         min_gain: a candidate counts only if its log-probability, before the temperature, is
             this many nats above the current token's. None, as in the paper, sets no such bar.
-        protect: kinds of text that are neither changed nor written.
 
     Example:
         >>> from redraft import Pipeline
@@ -51,12 +68,27 @@ class Corrector(Reviewer):
     """
 
     selector: Annotated[Any, pluggable("correction.selector", SELECTORS)] = "nll"
-    steps: Rounds = 8
     k: Length = 1
     temperature: Temperature = 0.1
     alpha: Annotated[float, Field(ge=0, le=1)] = 0.9
     min_gain: float | None = None
-    protect: tuple[Kind, ...] = ()
+
+    def revise(self, work: Work) -> dict[int, list[Record]]:
+        backbone, examples, drafts, budgets, seed, batch_size = work
+        passages = list(map(partial(_passage, backbone.codec), examples, drafts))
+        tokens = {budget: [list(passage.tokens) for passage in passages] for budget in budgets}
+        forwards = {budget: [draft.forwards for draft in drafts] for budget in budgets}
+        for windows, state in window_batches(backbone, passages, seed, batch_size):
+            rounds = replace(self, steps=budgets[-1]).run(backbone, state)
+            for budget in budgets:
+                while state.number < budget:
+                    state = next(rounds)
+                results = zip(windows, state.tokens.tolist(), state.forwards.tolist(), strict=True)
+                for window, row, spent in results:
+                    tokens[budget][window.passage][window.in_passage] = row[window.in_window]
+                    forwards[budget][window.passage] += spent
+        revised = partial(map, partial(_revised, backbone.codec), examples, drafts)
+        return {budget: list(revised(tokens[budget], forwards[budget])) for budget in budgets}
 
     def run(self, backbone: Backbone, state: State) -> Iterator[State]:
         """Yield the state after every round."""
@@ -74,7 +106,7 @@ class Corrector(Reviewer):
 
     def propose(self, reader: Reader, editable: Positions) -> Proposal:
         """Draw a candidate at every editable position."""
-        state, unwritable = reader.state, reader.backbone.unwritable(protected(self.protect))
+        state, unwritable = reader.state, reader.backbone.unwritable
         uniform = state.frame.streams.uniform(state.tokens.shape[1], "correct", state.number)
         draws, current = editable.take(uniform), editable.take(state.tokens)
         candidate, scores = current.clone(), torch.zeros(2, len(current), device=current.device)
@@ -98,14 +130,3 @@ class Corrector(Reviewer):
         candidates = editable.put(state.tokens, candidate)
         confidence, nll = (editable.put(row.new_zeros(candidates.shape), row) for row in scores)
         return Proposal(state.tokens, candidates, candidates != state.tokens, confidence, nll)
-
-
-@settings
-class Careful(Corrector):
-    """``correction=careful``: the settings for text that a person wrote."""
-
-    steps: Rounds = 32
-    k: Length = 2
-    temperature: Temperature = 0.0
-    min_gain: float | None = 2.0
-    protect: tuple[Kind, ...] = ("layout", "numbers")

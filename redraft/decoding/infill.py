@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from redraft.backbones.codec import Codec
 from redraft.decoding.state import State
@@ -43,17 +43,27 @@ def given_positions(codec: Codec, infill: Infill | None) -> set[int]:
     return {at for at, id_ in enumerate(window_of(codec, infill or [])) if id_ != codec.mask_id}
 
 
-def text_of(codec: Codec, infill: Infill | None, tokens: Sequence[int]) -> str:
-    """The whole text of a finished window. What was given comes back byte for byte."""
-    if not infill:
-        return codec.text(tokens)
-    text, begin = "", 0
+def _pieces(codec: Codec, infill: Infill, tokens: Sequence[int]) -> list[str]:
+    """The text of each given piece and each gap."""
+    texts, begin = list[str](), 0
     for piece, span in zip(infill, _spans(codec, infill), strict=True):
         if not isinstance(piece, str):
             piece = codec.continuation(tokens, begin, begin + len(span))
-            piece = piece.removeprefix(" ") if text.endswith(" ") else piece
-        text, begin = text + piece, begin + len(span)
-    return text
+            piece = piece.removeprefix(" ") if "".join(texts).endswith(" ") else piece
+        texts.append(piece)
+        begin += len(span)
+    return texts
+
+
+def text_of(codec: Codec, infill: Infill | None, tokens: Sequence[int]) -> str:
+    """The whole text of a finished window. What was given comes back byte for byte."""
+    return "".join(_pieces(codec, infill, tokens)) if infill else codec.text(tokens)
+
+
+def given_spans(codec: Codec, infill: Infill, tokens: Sequence[int]) -> list[tuple[int, int]]:
+    """The characters of that text that were given."""
+    spans = pairwise(accumulate(map(len, _pieces(codec, infill, tokens)), initial=0))
+    return [span for span, piece in zip(spans, infill, strict=True) if isinstance(piece, str)]
 
 
 def records_of(

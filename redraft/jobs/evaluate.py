@@ -10,22 +10,27 @@ from redraft.jobs import inert
 from redraft.jobs.parts import Parts
 from redraft.jobs.plan import Plan
 from redraft.jobs.report import publish
+from redraft.records import Record
+from redraft.report.console import show_edits
 from redraft.report.tables import plain
 from redraft.runs.decoding import decode
 from redraft.runs.folder import RunFolder
 from redraft.runs.run import start
 from redraft.storage import to_json
 from redraft.tasks import Example
-from redraft.tasks.files.rows import PLAIN_TEXT, line_ends
 
 
-def _write_text(folder: RunFolder, source: Path | None) -> list[Path]:
-    """The mended lines of a text file, with the line ends that they had."""
-    if source is None or source.suffix.lower() not in PLAIN_TEXT:
+def _write_mended(folder: RunFolder, parts: Parts, examples: Sequence[Example]) -> list[Path]:
+    """The user's file, with the corrected texts in place of its drafts."""
+    source, rows = parts.task.scored_file, {e.id: e.row for e in examples if e.draft is not None}
+    if not (source and rows and parts.corrector and getattr(parts.corrector, "apply", True)):
         return []
-    lines = zip(folder.samples, line_ends(source.expanduser()), strict=False)
-    text = "".join(row["text"].replace("\n", " ") + end for row, end in lines)
-    return folder.write("corrected.txt", text)
+    changed = (row for row in folder.samples if row["id"] in rows and row["text"] != row["draft"])
+    content = parts.task.rewritten({rows[row["id"]]: row["text"] for row in changed})
+    suffix = "".join(source.suffixes[-2 if source.suffix.lower() == ".gz" else -1 :])
+    name = f"corrected{suffix}"
+    is_source = (folder.path / name).exists() and source.samefile(folder.path / name)
+    return folder.write(f"corrected.again{suffix}" if is_source else name, content)
 
 
 def _inert(parts: Parts, examples: Sequence[Example]) -> inert.Inert:
@@ -56,4 +61,6 @@ def run(config: Composed) -> None:
         if results := parts.measure(run, examples, manifest):
             run.folder.write("metrics.json", to_json(metrics := plain(results.estimates())))
             run.tracker.log(metrics, run.folder.samples)
-            publish(run.folder, *_write_text(run.folder, task.path))
+            if any(example.draft is not None for example in examples):
+                show_edits(map(Record.from_row, run.folder.samples))
+            publish(run.folder, *_write_mended(run.folder, parts, examples))

@@ -10,10 +10,12 @@ from typing import Any
 from redraft.backbones import Checkpoint
 from redraft.config import Composed
 from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.sampler import Sampler
 from redraft.errors import RedraftError
 from redraft.planning.planner import Planner
 from redraft.tasks import Example, Task
+from redraft.tasks.files.rows import is_plain_text
 
 # Names, each of which covers the options under it, and why they do nothing. "!name" is spared.
 Inert = Iterator[tuple[Collection[str], str]]
@@ -64,6 +66,8 @@ def of_task(task: Task, trains: bool) -> Inert:
         or not (task.default_sizes and task.has_grader)
     ):
         yield ["task.seed"], "no problem is generated"
+    if not any(map(is_plain_text, filter(None, (task.path, task.train_path)))):
+        yield ["task.paragraphs"], "no .txt or .md file is read"
     if task.reward is None:
         yield ["task.reward_timeout"], "there is no task.reward"
     if trains and task.is_graded:
@@ -114,12 +118,12 @@ def of_examples(examples: Sequence[Example]) -> Inert:
 
 
 def of_corrector(
-    corrector: Corrector, checkpoint: Checkpoint, varied: Collection[str] = ()
+    corrector: Correction, checkpoint: Checkpoint, varied: Collection[str] = ()
 ) -> Inert:
     """The same for the ``correction`` group."""
-    if isinstance(corrector.selector, str) and "correction.selector" not in varied:
-        unread = "k" if corrector.selector == "nll_dynamic" else "alpha"
-        yield [f"correction.{unread}"], f"the selector {corrector.selector} does not read it"
-    probes = corrector.method == "probe" or (corrector.method == "auto" and checkpoint.only_masks)
-    if not probes and "correction.method" not in varied:
+    selector = corrector.selector if isinstance(corrector, Corrector) else None
+    if isinstance(selector, str) and "correction.selector" not in varied:
+        unread = "k" if selector == "nll_dynamic" else "alpha"
+        yield [f"correction.{unread}"], f"the selector {selector} does not read it"
+    if corrector.suited_to(checkpoint).method != "probe" and "correction.method" not in varied:
         yield ["correction.groups", "correction.error_rate"], "the backbone is not probed"

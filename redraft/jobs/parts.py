@@ -10,9 +10,10 @@ import torch
 
 from redraft.backbones import Backbone, Checkpoint, hub
 from redraft.config import Composed
-from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
+from redraft.editing import Editor
 from redraft.errors import RedraftError
 from redraft.hashing import digest_all
 from redraft.jobs import inert
@@ -52,7 +53,9 @@ class Parts:
         self.checkpoint: Checkpoint = checkpoint or instantiate("backbone", config["backbone"])
         self.sampler: Sampler = instantiate("sampler", config["sampler"])
         node = config.get("correction")
-        self.corrector: Corrector | None = instantiate("correction", node) if node else None
+        self.corrector: Correction | None = instantiate("correction", node) if node else None
+        if isinstance(self.corrector, Editor) and self.task.paragraphs is None:
+            self.task = replace(self.task, paragraphs=True)
         node = config["planner"]
         self.recipe: Learning | None = instantiate("planner", node) if "_target_" in node else None
         self._backbone: Backbone | None = None
@@ -140,6 +143,10 @@ class Parts:
         where = self.checkpoint, self.options.trainer.device_type, self.options.cache_dir
         nodes = (self.config.get("metrics") or {}).items()
         scorers = [Scorer(name, node, *where) for name, node in nodes if node not in (None, False)]
+        if not any(example.references for example in self.scored):
+            idle = [scorer.option for scorer in scorers if scorer.cls.needs_references]
+            inert.refuse(self.config, iter([(idle, "no draft has a 'reference'")]))
+            scorers = [scorer for scorer in scorers if not scorer.cls.needs_references]
         refuse_clashes(scorers)
         return scorers
 
@@ -170,9 +177,10 @@ class Parts:
         task, checkpoint, trainer = self.task, self.checkpoint, self.options.trainer
         if training is None and str(trainer.more.get("precision")).endswith(("16-true", "64-true")):
             raise RedraftError("trainer.precision casts no frozen model. Use backbone.dtype.")
-        # The further columns that a user's reward reads belong to the grader.
+        # References, and the further columns that a user's reward reads, belong to the grader.
         shown = (
-            replace(e, fields={name: e.fields[name] for name in task.required}) for e in examples
+            replace(e, fields={name: e.fields[name] for name in task.required}, references=None)
+            for e in examples
         )
         data: dict[str, Any] = {EXAMPLES: fingerprint(shown)}
         planner: Any = {"path": None}

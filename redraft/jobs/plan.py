@@ -11,6 +11,7 @@ import torch
 
 from redraft.backbones import Backbone
 from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.frame import room
 from redraft.decoding.infill import gap_count, longest_gap
 from redraft.decoding.review import Reviewer
@@ -57,9 +58,12 @@ class Plan:
         forwards = 0
         for group in by_draft(settings):
             rounds: dict[Corrector, int] = {}
-            for corrector in (setting.corrector for setting in group if setting.corrector):
-                shared = replace(corrector, steps=0)
-                rounds[shared] = max(rounds.get(shared, 0), corrector.steps)
+            for corrector in (setting.corrector for setting in group):
+                if isinstance(corrector, Corrector):
+                    shared = replace(corrector, steps=0)
+                    rounds[shared] = max(rounds.get(shared, 0), corrector.steps)
+                elif corrector:
+                    forwards += self._editing(group[0].sampler, corrector)
             passes = sum(
                 n * corrector.round_cost(self.backbone.noise) for corrector, n in rounds.items()
             )
@@ -136,15 +140,31 @@ class Plan:
         return sum(len(list(cut(size, room(self.backbone, 0)))) for size in sizes)
 
     @cached_property
+    def _sample(self) -> list[Example]:
+        """One batch from all over the examples, with long drafts cut short."""
+        size = self.parts.batch_size
+        spread = self.examples[:: max(1, len(self.examples) // size)][:size]
+        return [
+            replace(example, draft=example.draft and example.draft[:2000]) for example in spread
+        ]
+
+    def _editing(self, sampler: Sampler, editor: Correction) -> int:
+        """An editor's forwards depend on the texts, so they are scaled up from the sample's."""
+
+        def size(examples: Sequence[Example]) -> int:
+            return sum(len(example.draft or "") + 1 for example in examples)
+
+        pipeline = Pipeline(self.backbone, sampler, editor, 0, self.parts.batch_size)
+        drafts = pipeline.draft(self._sample)
+        mended = pipeline.revise(self._sample, drafts, editor)[editor.steps]
+        spent = sum(record.forwards for record in mended) - sum(d.forwards for d in drafts)
+        return spent * size(self.examples) // size(self._sample)
+
+    @cached_property
     def _timed(self) -> tuple[float, int]:
         """The seconds of a forward pass, and the bytes of a record, in a few steps of one batch."""
-        parts, backbone = self.parts, self.backbone
+        parts, backbone, batch = self.parts, self.backbone, self._sample
         steps = min(parts.sampler.resolved(backbone).shape[1], 3)
-        stride = max(1, len(self.examples) // parts.batch_size)
-        batch = [
-            replace(e, draft=e.draft and e.draft[:2000])
-            for e in self.examples[::stride][: parts.batch_size]
-        ]
         reads = parts.corrector or Corrector()
         corrector = (
             replace(reads, steps=1) if parts.corrector or batch[0].draft is not None else None

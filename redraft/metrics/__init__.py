@@ -5,6 +5,7 @@ from redraft.metrics.base import Summed
 from redraft.metrics.bleu import Bleu
 from redraft.metrics.gen_ppl import GenerativePerplexity
 from redraft.metrics.judge import Judge
+from redraft.metrics.references import Errors, Gleu
 from redraft.metrics.self_scores import SelfAccuracy, SelfPerplexity
 from redraft.metrics.similarity import Similarity
 from redraft.metrics.tokens import ChangedTokens, Entropy, Repetition
@@ -14,7 +15,9 @@ __all__ = [
     "Bleu",
     "ChangedTokens",
     "Entropy",
+    "Errors",
     "GenerativePerplexity",
+    "Gleu",
     "Judge",
     "Repetition",
     "SelfAccuracy",

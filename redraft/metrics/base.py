@@ -48,6 +48,8 @@ class Summed(Metric):
     compares: ClassVar[bool] = False
     # Whether an evaluation must pass the backbone to its constructor.
     needs_backbone: ClassVar[bool] = False
+    # Whether an evaluation leaves it out where no row has a ``reference``.
+    needs_references: ClassVar[bool] = False
     # Whether a text can fail to get a score, so that every start should try all of them again.
     retries: ClassVar[bool] = False
 

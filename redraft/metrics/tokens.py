@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+import torch
+from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from redraft.backbones import Backbone
@@ -37,13 +39,13 @@ class TokenMetric(Summed):
         super().__init__(**options)
         self.codec = backbone and backbone.codec
 
+    def content(self, window: list[int] | None) -> list[int]:
+        """The ids of a window's text."""
+        return window[self.codec.content(window)] if window and self.codec else window or []
+
     def of_records(self, records: Sequence[Record]) -> Tensor:
-        texts, drafts = [], []
-        for record in records:
-            tokens, draft = record.tokens or [], record.draft_tokens or []
-            content = self.codec.content(draft) if self.codec else slice(None)
-            texts.append(tokens[content])
-            drafts.append(draft[content])
+        texts = [self.content(record.tokens) for record in records]
+        drafts = [self.content(record.draft_tokens) for record in records]
         return self.statistics(texts, drafts) if self.compares else self.statistics(texts)
 
 
@@ -72,16 +74,34 @@ class Repetition(TokenMetric):
 
 
 class ChangedTokens(TokenMetric):
-    """How many tokens differ from the draft's: the mean per text, and the share of all."""
+    """How many tokens differ from the draft's: the mean per text, and the share of all.
+
+    Where words were inserted or deleted, it is the fewest tokens to replace, add or remove.
+    """
 
     name = "changed_tokens"
     columns = 3
     compares = True
 
-    def statistics(self, texts: Texts, drafts: Texts) -> Tensor:
+    def statistics(self, texts: Texts, drafts: Texts, in_place: bool = True) -> Tensor:
+        """``in_place`` compares texts of their drafts' lengths position by position."""
+
+        def changed(text: Sequence[Hashable], draft: Sequence[Hashable]) -> int:
+            if in_place and len(text) == len(draft):
+                return sum(new != old for new, old in zip(text, draft, strict=True))
+            return Levenshtein.distance(text, draft, score_hint=64)
+
         pairs = zip(_rows(texts), _rows(drafts), strict=True)
-        return self.table(
-            [(sum(x != y for x, y in zip(a, b, strict=True)), 1, len(a)) for a, b in pairs]
+        return self.table([(changed(text, draft), 1, len(draft)) for text, draft in pairs])
+
+    def of_records(self, records: Sequence[Record]) -> Tensor:
+        return torch.cat(
+            [
+                self.statistics(
+                    [self.content(r.tokens)], [self.content(r.draft_tokens)], not r.edits
+                )
+                for r in records
+            ]
         )
 
     @classmethod

@@ -9,10 +9,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader
 from jinja2.utils import htmlsafe_json_dumps
 
+from redraft.diff import diff_of
 from redraft.errors import RedraftError
 from redraft.hashing import digest
+from redraft.records import Record
 from redraft.report import tables
-from redraft.report.diff import word_diff
 from redraft.runs.folder import RunFolder
 from redraft.storage import read_json, write_bytes
 
@@ -62,7 +63,7 @@ def _samples(folder: RunFolder, settings: int) -> list[dict[str, Any]]:
         room = MAX_SAMPLE_BYTES // settings
         for row in islice(rows, max(1, MAX_SAMPLES // settings)):
             sample = {name: row[name] for name in names if row.get(name) is not None}
-            sample["diff"] = word_diff(row["draft"], row["text"])
+            sample["diff"] = diff_of(Record.from_row(row))
             if (room := room - len(htmlsafe_json_dumps(sample, **_COMPACT).encode())) < 0:
                 break
             samples.append(sample)

@@ -25,8 +25,8 @@ def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str
     if "task" in settings:
         settings["task"] = settings["task"] | {"reward": _grader(settings["task"]["reward"])}
         target = (config.get("correction") or {}).get("_target_")
-        more = {"_target_": target, "protect": list[str]()}
-        settings["correction"] = settings["correction"] | more if settings["correction"] else None
+        corrector = settings["correction"]
+        settings["correction"] = corrector | {"_target_": target} if corrector else None
         settings["planner"].pop("_target_", None)
         if "pool" in settings["planner"]:  # A recipe, which could only be an opening's.
             settings["planner"]["_target_"] = "redraft.planning.recipe.Recipe"

@@ -7,6 +7,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from redraft.decoding.correct import Corrector
+from redraft.errors import RedraftError
 from redraft.metrics.intervals import Estimate
 from redraft.settings import Steps, settings
 from redraft.studies.base import Findings, Outcome, Start, Study, chart
@@ -27,6 +29,11 @@ class Allocation(Study):
 
     def settings(self, start: Start) -> list[Setting]:
         corrector, found = start.correction(), []
+        if not isinstance(corrector, Corrector):
+            raise RedraftError(
+                "A round of correction=careful has no fixed cost, so it cannot share a budget. "
+                "Use another correction, or study=frontier."
+            )
         cost = corrector.round_cost(start.noise)
         for budget in dict.fromkeys(self.budgets):
             for share in sorted({*self.shares, 1.0}):

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.diffusion.noise import Noise
@@ -58,7 +58,7 @@ class Start:
     """
 
     sampler: Sampler
-    corrector: Corrector | None
+    corrector: Correction | None
     seed: int
     noise: Noise
     end_ids: tuple[int, ...]
@@ -73,7 +73,7 @@ class Start:
             raise RedraftError("This study needs sampler=unmask.")
         return self.sampler
 
-    def correction(self) -> Corrector:
+    def correction(self) -> Correction:
         """The corrector, which must not be none."""
         if self.corrector is None:
             raise RedraftError("This study needs a correction other than none.")

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from redraft.decoding.correct import Corrector
 from redraft.errors import RedraftError
 from redraft.settings import INTERNAL, Steps, settings
 from redraft.studies import methods
@@ -95,7 +96,9 @@ class Frontier(Study):
     ) -> Iterator[Setting]:
         for number, (sampler, corrector, knob) in enumerate(variants):
             seed = sum(other.knob == knob for other in variants[:number])
-            spent = corrector.steps * corrector.round_cost(start.noise) if corrector else 0
+            spent = 0  # What edits of words cost depends on the text, and shows in the result.
+            if isinstance(corrector, Corrector):
+                spent = corrector.steps * corrector.round_cost(start.noise)
             budgets = [budget for budget in self._budgets(start.gaps) if budget > spent]
             if not (knob or budgets or self.path is None):
                 raise RedraftError(

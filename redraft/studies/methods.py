@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.orders import EntropyBound
 from redraft.decoding.remdm import Remdm
 from redraft.decoding.sampler import Sampler
@@ -24,10 +25,11 @@ class Variant(NamedTuple):
     """A way to decode. ``knob`` names a point of a method that sets its own steps."""
 
     sampler: Sampler
-    corrector: Corrector | None = None
+    corrector: Correction | None = None
     knob: str | None = None
 
 
+_TAKE_LISTS = ("correction.protect", "correction.keep")
 Build = Callable[[Mapping[str, Any]], Variant]
 # Variants with the same knob are seeds of one point: planners that were trained alike.
 Methods = dict[str, list[Variant]]
@@ -50,7 +52,7 @@ def expanded(name: str, options: Mapping[str, Any], build: Build) -> Iterator[tu
     """A list of values gives several methods, or with ``sampler.steps`` the points of one."""
 
     def is_varied(option: str) -> bool:
-        return isinstance(options[option], list) and option != "correction.protect"
+        return isinstance(options[option], list) and option not in _TAKE_LISTS
 
     varied = list(filter(is_varied, options))
     if not 0 < math.prod(len(options[option]) for option in varied) <= MAX_VARIANTS:

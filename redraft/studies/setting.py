@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from redraft.decoding.correct import Corrector
+from redraft.decoding.correction import Correction
 from redraft.decoding.sampler import Sampler
 from redraft.pipeline import Pipeline
 from redraft.records import Record
@@ -21,13 +21,13 @@ class Setting:
 
     name: str
     sampler: Sampler
-    corrector: Corrector | None
+    corrector: Correction | None
     seed: int
     labels: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def labelled(
-        cls, sampler: Sampler, corrector: Corrector | None, seed: int, /, **labels: Any
+        cls, sampler: Sampler, corrector: Correction | None, seed: int, /, **labels: Any
     ) -> "Setting":
         """A setting that is named after its labels and its seed."""
         name = " ".join(
@@ -54,7 +54,7 @@ def decode(
     """
     pipeline = replace(pipeline, sampler=group[0].sampler, seed=group[0].seed)
     drafts = pipeline.draft(examples)
-    trajectories: dict[Corrector, list[tuple[int, str]]] = {}
+    trajectories: dict[Correction, list[tuple[int, str]]] = {}
     for setting in group:
         if setting.corrector is None:
             yield [replace(record, setting=setting.name) for record in drafts]

@@ -18,6 +18,7 @@ from redraft.settings import settings
 from redraft.tasks import columns
 from redraft.tasks.builder import MAX_EXAMPLES, ExampleBuilder
 from redraft.tasks.example import Example, checked_infill
+from redraft.tasks.files.rewriting import rewritten
 from redraft.tasks.files.rows import Row, read_rows, read_text
 from redraft.tasks.rewards import reward_of
 from redraft.tasks.template import Template
@@ -43,6 +44,8 @@ class Task:
         train_path, train_limit: ``path`` and ``limit`` for a planner's training prompts.
         split: the examples to score. None is the test set, or all of ``path``.
         columns: the file's own name for any of our columns. None hides one.
+        paragraphs: whether a row of a .txt or .md file is a paragraph or a Markdown block, and not
+            a line. None is true for ``correction=careful``.
         prompt, prompt_file: a template in place of the task's, with ``{column}`` slots.
         reward: a plug-in, ``(text, row) -> float``, in place of the task's.
         reward_timeout: the seconds that the plug-in may take for one answer.
@@ -56,6 +59,7 @@ class Task:
     train_limit: PositiveInt | None = None
     split: Split | None = None
     columns: dict[str, str | None] = field(default_factory=dict, hash=False)
+    paragraphs: bool | None = None
     prompt: str | None = None
     prompt_file: Path | None = None
     prefill: str | None = None
@@ -121,6 +125,7 @@ class Task:
         for example, record in zip(examples, records, strict=True):
             texts = list(dict.fromkeys([record.draft, record.text]))
             rewards = self.rewards([example] * len(texts), texts) if self.is_graded else [None]
+            record = replace(record, references=example.references)
             results.append(replace(record, draft_reward=rewards[0], reward=rewards[-1]))
         return results
 
@@ -174,7 +179,25 @@ class Task:
 
     def read(self, path: Path) -> Iterator[Row]:
         """The rows of a file whose header holds a column of this task."""
-        return read_rows(path, self._builder.known)
+        return read_rows(path, self._builder.known, bool(self.paragraphs))
+
+    @property
+    def scored_file(self) -> Path | None:
+        """The file that ``examples`` come from."""
+        path = (
+            self.train_path
+            if self.train_path and self.split in ("train", "validation")
+            else self.path
+        )
+        return path and path.expanduser()
+
+    def rewritten(self, texts: Mapping[int, str]) -> bytes:
+        """``scored_file``, with these drafts for the examples of these ``row`` numbers."""
+        assert self.scored_file is not None
+        rows = read_rows(self.scored_file, self._builder.known, bool(self.paragraphs), locates=True)
+        wanted = enumerate(islice(rows, max(texts, default=-1) + 1))
+        changes = ((row, texts[number]) for number, row in wanted if number in texts)
+        return rewritten(self.scored_file, self._builder.renaming.get("draft") or "draft", changes)
 
     @property
     def has_own_template(self) -> bool:

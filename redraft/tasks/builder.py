@@ -29,6 +29,7 @@ class ExampleBuilder:
             "prompt",
             "messages",
             "draft",
+            "reference",
             "suffix",
             "infill",
             *task.required,
@@ -52,6 +53,7 @@ class ExampleBuilder:
                 example = self._example(columns.renamed(cells, self.renaming))
             except (ValueError, TypeError) as error:
                 raise RedraftError(f"{place}: {error}.") from error
+            example.row = len(examples)
             if not example.id:
                 example.id = str(len(examples) + 1)
                 example.key = content_key(repeats, example.prompt, example.infill or example.draft)
@@ -108,7 +110,10 @@ class ExampleBuilder:
         infill = task.infill(fields) if draft is None else None
         question = [earlier, *(str(fields[name]) for name in asked), *([infill] if infill else [])]
         problem = digest(*question)[:16] if prompt or infill else ""
-        return Example(id_, id_, prompt, prefill, draft, kept, messages, problem, infill)
+        references = None if draft is None else columns.references(cells.get("reference"))
+        return Example(
+            id_, id_, prompt, prefill, draft, kept, messages, problem, infill, references
+        )
 
     def _draft(self, draft: Any, prompt: str) -> str | None:
         if draft is EMPTY_CELL and prompt:

@@ -77,6 +77,13 @@ def split_chat(fields: Fields, slots: Collection[str]) -> tuple[Fields, Chat]:
     return fields, earlier
 
 
+def references(cell: Any) -> list[str] | None:
+    """The versions of a right text in a ``reference`` cell. Anything else in it is no reference."""
+    value = unpacked(cell)
+    texts = value if isinstance(value, list) else [value]
+    return [str(text) for text in texts if isinstance(text, str) and text.strip()] or None
+
+
 def likely_draft(names: Collection[str]) -> str | None:
     """The column that looks as if it held the answers to grade."""
     misspelt = difflib.get_close_matches("draft", names, n=1, cutoff=0.8)

@@ -27,6 +27,8 @@ class Example:
         messages: a chat of several turns, of which ``prompt`` is then a transcript.
         problem: a hash of what its row asks, under any template. Empty if it asks nothing.
         infill: the reply as given texts and gaps, of which only the gaps are generated.
+        references: the draft as it should be, in one version or several.
+        row: its index among the rows of its file.
     """
 
     id: str
@@ -38,12 +40,14 @@ class Example:
     messages: Chat | None = None
     problem: str = ""
     infill: Infill | None = None
+    references: list[str] | None = None
+    row: int = field(default=0, compare=False)
 
     @property
     def fingerprint(self) -> str:
         """A hash of all but its id."""
-        gaps = [self.infill] if self.infill else []
-        return digest(self.key, self.prompt, self.prefill, self.draft, self.fields, *gaps)
+        more = filter(None, (self.infill, self.references))
+        return digest(self.key, self.prompt, self.prefill, self.draft, self.fields, *more)
 
     @property
     def size(self) -> int:

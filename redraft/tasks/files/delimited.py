@@ -4,11 +4,13 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from redraft.errors import RedraftError
+from redraft.tasks.files.located import Located
 
 _DELIMITERS = ",;\t|"
 
@@ -70,8 +72,29 @@ def _swallows_rows(cells: list[str], names: list[str], delimiter: str) -> bool:
     return False
 
 
-def read_table(path: Path, text: str, known: Collection[str]) -> Iterator[tuple[str, Any]]:
+def _spelled(value: str, is_quoted: bool, delimiter: str) -> str:
+    if is_quoted or delimiter in value or "\n" in value or value.startswith(('"', " ")):
+        return '"' + value.replace('"', '""') + '"'
+    return value
+
+
+def _located(cells: list[str], text: str, at: int, dialect: dict[str, Any]) -> Iterator[str]:
+    """The cells of the row that starts ``at`` this place in ``text``."""
+    for cell in cells:
+        while dialect["skipinitialspace"] and text.startswith(" ", at):
+            at += 1
+        is_quoted = text.startswith('"', at)
+        end = at + len(cell) + is_quoted * (2 + cell.count('"'))
+        spell = partial(_spelled, is_quoted=is_quoted, delimiter=dialect["delimiter"])
+        yield Located.at(cell, (at, end), spell)
+        at = end + 1
+
+
+def read_table(
+    path: Path, text: str, known: Collection[str], locates: bool = False
+) -> Iterator[tuple[str, Any]]:
     """The place and the named cells of each row. A header is a line with a ``known`` column."""
+    starts = [0, *(match.end() for match in re.finditer("\n", text))] if locates else []
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     first, dialect = _header(path, text.split("\n", 20)[:20], known)
     reader = csv.reader(islice(io.StringIO(text), first - 1, None), strict=True, **dialect)
@@ -82,6 +105,7 @@ def read_table(path: Path, text: str, known: Collection[str]) -> Iterator[tuple[
             raise RedraftError(f"{path}, line {line}: the column '{twice}' appears twice.")
         line = first + reader.line_num
         for cells in reader:
+            cells = list(_located(cells, text, starts[line - 1], dialect)) if locates else cells
             place, line = f"line {line}", first + reader.line_num
             if any(map(str.strip, cells[len(names) :])):
                 raise RedraftError(

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import yaml
 
+from redraft import markup
 from redraft.errors import RedraftError
 from redraft.tasks.files.delimited import column_name, read_table
 from redraft.tasks.files.json_rows import read_json, read_jsonl
+from redraft.tasks.files.located import Located
 
 MAX_FILE_BYTES = 2 << 30
 MAX_FIELD_CHARACTERS = 1_000_000
 MAX_DEPTH = 32
-PLAIN_TEXT = (".txt", ".md")
 
 
 class Row(NamedTuple):
@@ -27,11 +28,21 @@ class Row(NamedTuple):
     place: str
     fields: dict[str, Any]
 
+    @property
+    def number(self) -> int:
+        """Of its line, or of its row in a format that has no lines. The first is 1."""
+        return int(self.place.rpartition(" ")[2])
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is a gzip file."""
+    _check_file(path)
+    return _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+
 
 def read_text(path: Path) -> str:
     """A UTF-8 file's text, without a byte order mark and with plain line ends."""
-    _check_file(path)
-    content = _unzipped(path) if path.suffix.lower() == ".gz" else path.read_bytes()
+    content = read_bytes(path)
     try:
         text = io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
@@ -75,23 +86,35 @@ def _unzipped(path: Path) -> bytes:
     return content
 
 
-def line_ends(path: Path) -> list[str]:
-    """What ends each line of a text file. A last line with no end gets none."""
-    return [*(end.decode() for end in re.findall(rb"\r\n?|\n", path.read_bytes())), ""]
+def format_of(path: Path) -> str:
+    """Its suffix in lower case, which for a gzip file is that of its content."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
-def read_rows(path: Path, known: Collection[str]) -> Iterator[Row]:
-    """The rows of a file, less the blank ones. A header is a line that holds a ``known`` column."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+def is_plain_text(path: Path) -> bool:
+    """Whether its lines are drafts, with no columns."""
+    return format_of(path) in (".txt", ".md")
+
+
+def read_rows(
+    path: Path, known: Collection[str], paragraphs: bool = False, locates: bool = False
+) -> Iterator[Row]:
+    """The rows of a file, less the blank ones. A header is a line that holds a ``known`` column.
+
+    Args:
+        paragraphs: whether lines of plain text that belong together are one row.
+        locates: whether the texts are ``Located``, in all formats but Parquet.
+    """
+    suffix = format_of(path)
     _check_file(path)
-    if suffix in PLAIN_TEXT:
-        rows = _lines(path)
+    if is_plain_text(path):
+        rows = _lines(read_text(path).removesuffix("\n"), paragraphs, locates)
     elif suffix in (".csv", ".tsv"):
-        rows = read_table(path, read_text(path), known)
+        rows = read_table(path, read_text(path), known, locates)
     elif suffix in (".jsonl", ".ndjson"):
-        rows = read_jsonl(path, read_text(path))
+        rows = read_jsonl(path, read_text(path), locates)
     elif suffix == ".json":
-        rows = read_json(path, read_text(path), known)
+        rows = read_json(path, read_text(path), known, locates)
     elif suffix == ".parquet":
         rows = _parquet(path)
     else:
@@ -146,9 +169,14 @@ def _check_value(what: str, value: Any, depth: int = 0) -> None:
             raise RedraftError(f"{what} holds half of a surrogate pair, which is not text.")
 
 
-def _lines(path: Path) -> Iterator[tuple[str, Any]]:
-    for number, line in enumerate(read_text(path).removesuffix("\n").split("\n"), 1):
-        yield f"line {number}", {"draft": line}
+def _lines(text: str, paragraphs: bool, locates: bool) -> Iterator[tuple[str, Any]]:
+    lines = (match.span() for match in re.finditer("^.*", text, re.MULTILINE))
+    number = 1
+    for span in markup.paragraphs(text) if paragraphs else lines:
+        draft = text[slice(*span)]
+        spell = str if paragraphs else lambda line: line.replace("\n", " ")
+        yield f"line {number}", {"draft": Located.at(draft, span, spell) if locates else draft}
+        number += draft.count("\n") + 1
 
 
 def _parquet(path: Path) -> Iterator[tuple[str, Any]]:

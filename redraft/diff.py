@@ -4,6 +4,8 @@ import re
 
 from rapidfuzz.distance import Levenshtein
 
+from redraft.records import Record
+
 _PIECES = re.compile(r"\s+|\w+|[^\w\s]")
 
 
@@ -24,3 +26,14 @@ def word_diff(before: str, after: str) -> list[list[str]]:
         else:
             runs.append([removed, added])
     return runs
+
+
+def diff_of(record: Record) -> list[list[str]]:
+    """The same for a record. Edits that were only suggested show too."""
+    if not record.edits:
+        return word_diff(record.draft, record.text)
+    runs, done = [], 0
+    for edit in record.edits:
+        runs += [[record.draft[done : edit.span[0]]], [edit.old, edit.new]]
+        done = edit.span[1]
+    return [*runs, [record.draft[done:]]]
