@@ -25,10 +25,9 @@ from redraft.planning.recipe import StepRecipe
 from redraft.tasks import Text
 
 GAP, STEPS, LENGTHS = 6, 3, range(18, 41)
-RECIPE = StepRecipe(
-    budgets=[STEPS], rounds=3, prompts=48, trajectories=6, validation_prompts=48, epochs=8,
-    fluency_model="distilbert/distilgpt2",
-)  # fmt: skip
+RECIPE = StepRecipe(budgets=[STEPS], rounds=5, prompts=128, fluency_model="distilbert/distilgpt2")
+# There are few sentences to learn from, so each gets its gaps in several places.
+TRAINING_DRAWS = 3
 METHODS = {
     "confidence": {},
     "entropy": {"sampler.order": "entropy"},
@@ -39,10 +38,10 @@ METHODS = {
 }
 
 
-def write_gaps(codec: Codec, source: Path, path: Path) -> dict[str, dict[int, int]]:
+def write_gaps(codec: Codec, source: Path, path: Path, draws: int = 1) -> dict[str, dict[int, int]]:
     """Write the sentences with gaps. Returns each one's removed ids, by their positions."""
     rng, rows, removed = random.Random(0), [], {}
-    for number, line in enumerate(source.read_text("utf-8").splitlines()):
+    for number, line in enumerate(source.read_text("utf-8").splitlines() * draws):
         if len(ids := codec.encode(line)) in LENGTHS:
             first = rng.randint(1, len(ids) - 2 * GAP - 3)
             second = rng.randint(first + GAP + 2, len(ids) - GAP - 1)
@@ -61,7 +60,7 @@ def infilling(root: Path) -> Iterator[Row]:
     pipeline = Pipeline.from_pretrained(
         "FacebookAI/roberta-base", device=DEVICE, sampler=Unmask(steps=STEPS)
     )
-    write_gaps(pipeline.backbone.codec, root / "sentences_dev.txt", dev)
+    write_gaps(pipeline.backbone.codec, root / "sentences_dev.txt", dev, TRAINING_DRAWS)
     removed = write_gaps(pipeline.backbone.codec, root / "sentences_test.txt", test)
     planners = [root / f"infilling-planner-{seed}" for seed in range(3)]
     for seed, path in enumerate(planners):

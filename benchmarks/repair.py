@@ -45,11 +45,14 @@ def _joined(line: str) -> str:
 
 
 def _respelt(draft: str, text: str) -> set[tuple[int, str]]:
-    """The words in no list that ``text`` replaces: their places, and what they become."""
+    """The words in no list that ``text`` spells otherwise: their places, and what they become."""
     old, new = tokens_of(draft), tokens_of(text)
     changes = (change for change in Levenshtein.editops(old, new) if change.tag == "replace")
+    pairs = ((change.src_pos, new[change.dest_pos].lower()) for change in changes)
     return {
-        (c.src_pos, new[c.dest_pos].lower()) for c in changes if lexicon.is_misspelt(old[c.src_pos])
+        (at, word)
+        for at, word in pairs
+        if lexicon.is_misspelt(old[at]) and Levenshtein.distance(old[at].lower(), word) <= 3
     }
 
 

@@ -35,6 +35,7 @@ class Structure:
     Attributes:
         runs: what reads as one text: the lines of a hard-wrapped paragraph, or else one line or
             table cell. The markers of headings, lists, quotes and tables lie between them.
+        labels: the runs that are headings or cells, by their first spans.
         containers: the outermost blocks that lose their meaning if they are cut between lines.
     """
 
@@ -42,6 +43,7 @@ class Structure:
     code: list[Span] = field(default_factory=list)
     latex: list[Span] = field(default_factory=list)
     markup: list[Span] = field(default_factory=list)
+    labels: set[Span] = field(default_factory=set)
     containers: list[Span] = field(default_factory=list)
 
 
@@ -82,7 +84,9 @@ def _runs(text: str, spans: list[Span], lines: list[Span]) -> Iterator[list[Span
     yield run
 
 
-def _add_inline(found: Structure, text: str, token: Token, lines: list[Span]) -> None:
+def _add_inline(
+    found: Structure, text: str, token: Token, lines: list[Span], is_label: bool
+) -> None:
     """Find an inline token's content on its ``lines``, and note its runs, code and markup."""
     spans, places = [], list[int]()
     after = found.runs[-1][-1][1] if found.runs else 0  # The cells of a table share a line.
@@ -97,6 +101,7 @@ def _add_inline(found: Structure, text: str, token: Token, lines: list[Span]) ->
     for kind, begin, end in notes["found"]:
         getattr(found, kind).append((places[begin], places[end - 1] + 1))
     found.runs += _runs(text, spans, lines)
+    found.labels.update(spans * is_label)
 
 
 def structure(text: str) -> Structure:
@@ -108,14 +113,15 @@ def structure(text: str) -> Structure:
         ([[(2, 10)]], [(6, 10)])
     """
     found, every_line = Structure(), [match.span(1) for match in _LINE.finditer(text)]
-    for token in _parser().parse(text):
+    tokens = _parser().parse(text)
+    for number, token in enumerate(tokens):
         if not token.map or not (lines := every_line[slice(*token.map)]):
             continue
         whole = lines[0][0], lines[-1][1]
         if token.level == 0 and token.type != "paragraph_open":
             found.containers.append(whole)
         if token.type == "inline" and token.content:
-            _add_inline(found, text, token, lines)
+            _add_inline(found, text, token, lines, tokens[number - 1].type != "paragraph_open")
         elif token.type in ("fence", "code_block", "html_block"):
             (found.markup if token.type == "html_block" else found.code).append(whole)
             found.runs += ([line] for line in lines)

@@ -32,6 +32,7 @@ def test_roberta_leaves_clean_text(roberta):
     texts = [(REPAIR / name).read_text() for name in ("clean.md", "clean.txt", "years.txt")]
     texts += [read_jsonl(REPAIR / "newlines.jsonl")[0]["draft"]]
     texts += ["She had had enough of it, and knew that that was the end. We flew to Bora Bora."]
+    texts += ["## Opening planners\n\nLet i be the row. We pretrain it, and then finetune it."]
     assert [record.edits for record in Pipeline(roberta).correct(texts)] == [[]] * len(texts)
 
 
@@ -42,8 +43,8 @@ def test_roberta_leaves_clean_text(roberta):
         ("We need more infor mation.", "We need more information.", ["join"]),
         ("yesterday i went home.", "Yesterday I went home.", ["capitalise"] * 2),
         (
-            "We left becuase we wanted go to the the game.",
-            "We left because we wanted to go to the game.",
+            "She will able to come tomorow, so we we wait.",
+            "She will be able to come tomorrow, so we wait.",
             ["respell", "insert", "delete"],
         ),
         ("Micah ran. Then Micah Micah sat down.", "Micah ran. Then Micah sat down.", ["delete"]),
@@ -75,6 +76,7 @@ def test_other_languages_come_back_unread(roberta):
         "Nous nous sommes promenés dans la ville pendant toute la journée.",
         "El gobierno anunció una nueva política de vivienda para las familias.",
         "De kinderen spelen vandaag in de tuin met hun nieuwe bal.",
+        "Ik ben in de tuin.",
         "今天天气很好。",
     ]
     records = Pipeline(roberta, corrector=RECKLESS).correct(texts)

@@ -14,10 +14,12 @@ class Rule:
 
     Attributes:
         alone: what the edit must gain. It stands for how seldom people make this error.
-        in_company: the same in a sentence that has had another error.
+        in_company: the same in a sentence that has had a plain error.
         per_letter: is added for one letter that changes, and more than that for each further one.
         suspicion: the lead that it needs at first sight, to be verified at all.
         trust: the share of any further lead that counts as gain.
+        is_plain: whether the error shows that its writer makes errors. A model also doubts text
+            that is only unusual.
     """
 
     kind: str
@@ -26,24 +28,27 @@ class Rule:
     per_letter: float = 0.0
     suspicion: float = 0.0
     trust: float = 0.0
+    is_plain: bool = False
 
 
-# Chosen on the development sets of JFLEG and CWEB, with roberta-base.
-MISSPELT = Rule("respell", 1, -1, per_letter=5)
-MISSPELT_NAME = Rule("respell", 6, 4, per_letter=5)
-RUN_TOGETHER = Rule("split", 7, 4)
-BROKEN = Rule("join", 6, 4)
-CONFUSED = Rule("replace", 4, 2, suspicion=-12, trust=0.4)
-MISTYPED = Rule("replace", 9, 5, suspicion=-7, trust=0.4)
-WRONG_FORM = Rule("replace", 6, 3, suspicion=-8, trust=0.2)
-WRONG_SMALL_WORD = Rule("replace", 6, 3, suspicion=-8, trust=0.4)
+# Chosen with roberta-base, on the development sets of JFLEG and CWEB and on technical manuals.
+MISSPELT = Rule("respell", 2, -1, per_letter=5, is_plain=True)
+MISSPELT_RARE_WORD = Rule("respell", 5, 1, per_letter=5, is_plain=True)
+MISSPELT_NAME = Rule("respell", 6, 4, per_letter=5, is_plain=True)
+RUN_TOGETHER = Rule("split", 7, 4, is_plain=True)
+MAYBE_A_COMPOUND = Rule("split", 16, 8)
+BROKEN = Rule("join", 6, 4, is_plain=True)
+CONFUSED = Rule("replace", 4, 2, suspicion=-12, trust=0.4, is_plain=True)
+MISTYPED = Rule("replace", 10, 5, suspicion=-7, trust=0.2)
+WRONG_FORM = Rule("replace", 6.5, 2.5, suspicion=-8)
+WRONG_SMALL_WORD = Rule("replace", 6.5, 2.5, suspicion=-8)
 OUT_OF_PLACE = Rule("replace", 18, 11, suspicion=1)
-NO_FIRST_CAPITAL = Rule("capitalise", 1, 0)
-SMALL_I = Rule("capitalise", -2, -2)
+NO_FIRST_CAPITAL = Rule("capitalise", 1, 0, is_plain=True)
+SMALL_I = Rule("capitalise", -2, -2, is_plain=True)
 NO_CAPITAL = Rule("capitalise", 8, 4, suspicion=-7, trust=0.4)
 MISSING_WORD = Rule("insert", 14, 8, suspicion=-11, trust=1)
 MISSING_COMMA = Rule("insert", 10, 3, suspicion=-13)
-DOUBLED = Rule("delete", -2, -2)
+DOUBLED = Rule("delete", -2, -2, is_plain=True)
 MAYBE_MEANT_TWICE = Rule("delete", 12, 10)
 # A shorter text has fewer terms, so it scores higher than it deserves.
 EXTRA_SMALL_WORD = Rule("delete", 15, 8, suspicion=-8, trust=1)
@@ -74,7 +79,7 @@ class Candidate:
     def margin(self) -> float:
         """What it has to gain. No first sight outweighs a close look that finds it worse."""
         rule = self.rule
-        least = rule.in_company if self.sentence.edits else rule.alone
+        least = rule.in_company if self.sentence.has_erred else rule.alone
         least += rule.per_letter * self.letters**1.5
         bonus = min(_MOST_TRUST, rule.trust * (self.lead - rule.suspicion))
         return max(least - bonus, min(least, 1.0))

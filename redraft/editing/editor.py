@@ -83,7 +83,9 @@ class Editor(Correction):
         """One round of edits. Returns the sentences that it changed."""
         changed = self._mend(judge, protection, (c for s in sentences for c in slips(s)))
         # The model's doubts mean little beside a misspelling, so they wait until none is left.
-        others = [sentence for sentence in sentences if sentence not in changed]
+        others = [
+            sentence for sentence in sentences if not (sentence in changed or sentence.is_label)
+        ]
         suspected = (
             candidate
             for sentence, own in doubts(judge.backbone, self, others, judge.batch_size).items()
@@ -107,6 +109,7 @@ class Editor(Correction):
         for sentence, own in chosen.items():
             for edit in sorted(own, key=lambda edit: -edit.start):
                 sentence.apply(edit.start, edit.end, edit.new, edit.rule.kind, edit.gain)
+                sentence.has_erred |= edit.rule.is_plain
         return set(chosen)
 
 

@@ -117,6 +117,45 @@ SAID_TWICE = frozenset(
     ]
 )
 _ENDINGS = re.compile(r"(?:e|y|s|es|ies|'s|d|.?ed|ied|n|.?en|.?ing|ly|ily|ally)?")
+_PREFIX = re.compile(r"\A(?:pre|post|non|sub|multi|meta|auto|hyper|micro|nano|bio|anti)(?=.{4})")
+# The commonest words of other languages, which English lists hold too.
+_FOREIGN = frozenset(
+    [
+        "ben",
+        "con",
+        "da",
+        "das",
+        "de",
+        "del",
+        "den",
+        "der",
+        "des",
+        "di",
+        "die",
+        "du",
+        "el",
+        "en",
+        "es",
+        "est",
+        "et",
+        "il",
+        "la",
+        "las",
+        "le",
+        "les",
+        "los",
+        "na",
+        "ne",
+        "non",
+        "par",
+        "que",
+        "se",
+        "sur",
+        "un",
+        "una",
+        "van",
+    ]
+)
 _NEGATING = re.compile(r"\A(?:un|in|im|il|ir|non|dis|mis|anti|ab|a)(?=.{4})")
 _MISREAD = (("0", "o"), ("1", "l"), ("1", "i"), ("rn", "m"))
 _SOUNDS = str.maketrans("eiouyzk", "aaaaasc", "'")
@@ -160,8 +199,9 @@ def _by_length() -> dict[int, list[str]]:
 
 
 def is_word(word: str) -> bool:
-    """Whether a list has it, or has it without a possessive ending."""
-    return folded(word).removesuffix("'s") in _shares()
+    """Whether a list has it, or has it without a possessive ending or a prefix such as "pre"."""
+    word = folded(word).removesuffix("'s")
+    return word in _shares() or is_common(_PREFIX.sub("", word))
 
 
 def is_misspelt(item: str) -> bool:
@@ -178,14 +218,16 @@ def is_english(text: str) -> bool:
     """Whether most of its words are English, or in a short text some are and the rest are typos."""
     # Names say nothing of the language.
     words = [w for at, w in enumerate(WORD.findall(text)) if at == 0 or not w[0].isupper()]
-    unlisted = [word for word in words if not is_word(word)]
+    unlisted = [word for word in words if not is_word(word) or folded(word) in _FOREIGN]
     if 5 * len(unlisted) <= 2 * len(words):
         return True
     return len(unlisted) <= 3 and any(map(is_small, words)) and all(map(_is_typo, unlisted))
 
 
 def _is_typo(word: str) -> bool:
-    return any(is_common(near) and distance(word, near) <= 1 for near in neighbours(word))
+    return not is_word(word) and any(
+        is_common(near) and distance(word, near) <= 1 for near in neighbours(word)
+    )
 
 
 def _sound(word: str) -> str:

@@ -38,6 +38,8 @@ class Sentence:
         places: where in the whole text each character stands.
         locked: for each character, whether it is protected or was written by an edit.
         opens: whether a sentence begins here for certain, and none is carried on.
+        is_label: whether it is a heading or a cell of a table, which need not be a sentence.
+        has_erred: whether a plain error was found in it.
         prompt: the ids that the model reads before it.
         forwards: the sequences that the model has read for it.
     """
@@ -46,6 +48,8 @@ class Sentence:
     places: list[int]
     locked: bytearray
     opens: bool
+    is_label: bool = False
+    has_erred: bool = False
     example: str = ""
     prompt: tuple[int, ...] = ()
     edits: list[Edit] = field(default_factory=list)
@@ -106,6 +110,7 @@ def sentences_of(
         ):
             own = places[slice(*part.span())]
             sentence = Sentence(part[0], own, bytearray(locked[at] for at in own), opens)
+            sentence.is_label = run[0] in found.labels
             _lock_names(sentence, protection, single)
             opens = part[0].endswith((".", "!", "?"))
             if not all(sentence.locked):

@@ -18,7 +18,10 @@ _IN_TWO = re.compile(rf"{_BEGINS}(?=(([^\W\d_]+)-? ([^\W\d_]+)){_ENDS})")
 _NO_SPACE = re.compile(r"(?<!\S)([^\W\d_]{2,}[,;])([^\W\d_]{2,})")
 # A line with no full stop, such as an item of a list, may well begin in lower case.
 _LOWER_CASE = re.compile(rf"(?:\A|(?<=\w{{4}}[.!?] ))(?=.*[.!?])[a-z]+(?:['’][a-z]+)?{_ENDS}")
-_SMALL_I = re.compile(r"(?<!\S)i(?:['’](?:m|d|ve|ll))?(?= [a-z])")
+# Not the i of "let i be" or "for i in".
+_SMALL_I = re.compile(
+    r"(?<!\S)i(?:['’](?:m|d|ve|ll))?(?= [a-z])(?! (?:be|is|in|to|of|from|and|or|the)\b)"
+)
 
 
 def _respellings(sentence: Sentence, start: int, end: int) -> Iterator[Candidate]:
@@ -30,10 +33,14 @@ def _respellings(sentence: Sentence, start: int, end: int) -> Iterator[Candidate
     for other in dict.fromkeys(others):
         if not may_be_a_name or lexicon.is_common(other):
             new = lexicon.cased(other, word.capitalize() if opens else word)
-            rule = rules.MISSPELT_NAME if may_be_a_name else rules.MISSPELT
+            rule = rules.MISSPELT if lexicon.is_common(other) else rules.MISSPELT_RARE_WORD
+            rule = rules.MISSPELT_NAME if may_be_a_name else rule
             yield Candidate(sentence, start, end, new, rule, lexicon.distance(word, other))
     for halves in () if may_be_a_name else lexicon.halves(word):
-        yield Candidate(sentence, start, end, halves, rules.RUN_TOGETHER)
+        is_plain = any(map(lexicon.is_small, halves.split()))
+        yield Candidate(
+            sentence, start, end, halves, rules.RUN_TOGETHER if is_plain else rules.MAYBE_A_COMPOUND
+        )
 
 
 def slips(sentence: Sentence) -> Iterator[Candidate]:

@@ -14,7 +14,7 @@ from redraft.editing.protection import Kind
 from redraft.editing.screening import Doubt
 from redraft.editing.sentences import Sentence, items_of
 
-# In a sentence that has had an error, a lead may be so many nats lower than its rule's suspicion.
+# After a plain error in a sentence, a lead may be so many nats below its rule's suspicion.
 CURIOSITY = 3.5
 _MOST_INSERTIONS = 3
 
@@ -104,7 +104,7 @@ def suspicions(
             found += _at_gap(sentence, at, left[-1], right[0])
     for doubt in (doubt for doubt in doubts if doubt.lead > rules.OUT_OF_PLACE.suspicion):
         found += _out_of_place(codec, sentence, doubt, protected)
-    curiosity = CURIOSITY if sentence.edits else 0.0
+    curiosity = CURIOSITY if sentence.has_erred else 0.0
     return [
         candidate for candidate in found if candidate.lead + curiosity > candidate.rule.suspicion
     ]

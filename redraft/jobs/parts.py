@@ -15,7 +15,7 @@ from redraft.decoding.sampler import Sampler
 from redraft.decoding.unmask import Unmask
 from redraft.editing import Editor
 from redraft.errors import RedraftError
-from redraft.hashing import digest_all
+from redraft.hashing import digest, digest_all
 from redraft.jobs import inert
 from redraft.lightning_modules.decoding import DecodingModule
 from redraft.metrics import SelfPerplexity
@@ -140,10 +140,17 @@ class Parts:
     @cached_property
     def scorers(self) -> list[Scorer]:
         """The metrics. Their models and servers are found on first use of this."""
-        where = self.checkpoint, self.options.trainer.device_type, self.options.cache_dir
+        given = [digest(e.id, e.references) for e in self.scored if e.references]
+        references = digest_all(given) if given else ""
+        where = (
+            self.checkpoint,
+            self.options.trainer.device_type,
+            self.options.cache_dir,
+            references,
+        )
         nodes = (self.config.get("metrics") or {}).items()
         scorers = [Scorer(name, node, *where) for name, node in nodes if node not in (None, False)]
-        if not any(example.references for example in self.scored):
+        if not references:
             idle = [scorer.option for scorer in scorers if scorer.cls.needs_references]
             inert.refuse(self.config, iter([(idle, "no draft has a 'reference'")]))
             scorers = [scorer for scorer in scorers if not scorer.cls.needs_references]

@@ -27,10 +27,17 @@ class Scorer:
     """One metric, under the name that the user gave it.
 
     Making it checks its options, and finds its model or its server, before any decoding.
+    ``references`` is a hash of the examples', which are part of what it scores.
     """
 
     def __init__(
-        self, name: str, node: Any, checkpoint: Checkpoint, device_type: str, cache_dir: Path
+        self,
+        name: str,
+        node: Any,
+        checkpoint: Checkpoint,
+        device_type: str,
+        cache_dir: Path,
+        references: str = "",
     ) -> None:
         self.name, self.option, self.node = name, f"metrics.{name}", node
         path = node.get("_target_") if isinstance(node, Mapping) else None
@@ -49,7 +56,7 @@ class Scorer:
             metric=Plugin(metric.prepare(node) | {"_target_": path}, None),
             backbone=checkpoint.on(device_type) if cls.needs_backbone else None,
         )
-        self.file = f"{name}-{digest(identity)[:8]}"
+        self.file = f"{name}-{digest(identity, *filter(None, [references]))[:8]}"
         self.manifest = {**node, **identity, "file": self.file}
         if isinstance(metric, GenerativePerplexity | Similarity):
             self.manifest["revision"] = hub.revision(hub.locate(metric.model))
