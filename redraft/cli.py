@@ -7,6 +7,7 @@ import os
 import sys
 import warnings
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _COMMANDS = {
     "evaluate": "denoise, correct and score",
     "study": "compare many settings on one backbone",
     "report": "rebuild a run's report.html, or compare several runs",
+    "harness": "run lm-evaluation-harness, with its own arguments, on a Redraft pipeline",
 }
 _EXAMPLES = """
 
@@ -53,6 +55,8 @@ def _parser() -> argparse.ArgumentParser:
             command.add_argument(
                 "--output", type=Path, metavar="FILE", help="where to write the page"
             )
+        elif name == "harness":
+            commands.add_parser(name, help=summary, add_help=False)
         else:
             command = commands.add_parser(name, help=summary, description=summary, **style)
             command.add_argument("overrides", nargs="*", metavar="NAME=VALUE")
@@ -82,7 +86,19 @@ def _silence_libraries() -> None:
         warnings.formatwarning = lambda message, *_, **__: printable(f"warning: {message}\n")
 
 
+def _harness(words: list[str]) -> None:
+    if find_spec("lm_eval") is None:
+        raise RedraftError("This needs lm-evaluation-harness: pip install 'redraft[harness]'")
+    import_module("redraft.harness")
+    names_a_model = any(word.partition("=")[0] in ("--model", "-M") for word in words)
+    runs = bool(words) and words[0] not in ("ls", "validate")
+    sys.argv[1:] = [*words, *["--model", "redraft"] * (runs and not names_a_model)]
+    import_module("lm_eval.__main__").cli_evaluate()
+
+
 def _run(arguments: argparse.Namespace) -> None:
+    if arguments.command == "harness":
+        return _harness(sys.argv[sys.argv.index("harness") + 1 :])
     if arguments.command == "report":
         import_module("redraft.jobs.report").run(arguments.runs, arguments.output)
         return
@@ -108,7 +124,8 @@ def main(command: str | None = None) -> None:
     parser = _parser()
     arguments, rest = parser.parse_known_args([command, *sys.argv[1:]] if command else sys.argv[1:])
     # argparse takes one run of positionals, and options may stand on both sides of a flag.
-    if any(word.startswith("-") or arguments.command == "report" for word in rest):
+    is_stray = any(word.startswith("-") or arguments.command == "report" for word in rest)
+    if is_stray and arguments.command != "harness":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.overrides = getattr(arguments, "overrides", []) + rest
     _silence_libraries()

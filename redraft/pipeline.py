@@ -1,8 +1,9 @@
 """The Python front door: prompts are denoised into drafts, and drafts are corrected."""
 
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,15 +11,19 @@ import torch
 
 from redraft.backbones import Backbone, load_backbone
 from redraft.backbones.checkpoint import BUNDLED
+from redraft.decoding.adaptive import Adaptive
 from redraft.decoding.correction import Correction, Work
 from redraft.decoding.infill import records_of
+from redraft.decoding.likelihood import likelihoods, split_ids
 from redraft.decoding.sampler import Sampler
+from redraft.decoding.snapshot import Snapshot
 from redraft.decoding.unmask import Unmask
 from redraft.editing import Editor
+from redraft.errors import RedraftError
 from redraft.planning.planner import Planner
-from redraft.records import Record
-from redraft.settings import checked
-from redraft.tasks.example import Example, Prompts, examples_of, infill_examples
+from redraft.records import Chat, Record
+from redraft.settings import MAX_STEPS, checked
+from redraft.tasks.example import Example, Prompts, examples_of, infill_examples, repeated
 
 
 @dataclass(frozen=True)
@@ -53,13 +58,19 @@ class Pipeline:
     ) -> Self:
         """Load a backbone, and a planner if one is given.
 
-        ``settings`` are the other fields, and the backbone's ``revision``, ``base`` and ``chat``.
+        ``settings`` are the other fields, and the backbone's ``revision``, ``base``, ``chat``
+        and ``attention``. A backbone that knows no masks gets the adaptive sampler.
         """
-        loading = {n: settings.pop(n) for n in ("revision", "base", "chat") if n in settings}
+        loading = {
+            n: settings.pop(n) for n in ("revision", "base", "chat", "attention") if n in settings
+        }
         if planner is not None:
             trained = planner if isinstance(planner, Planner) else Planner.load(planner)
             settings["sampler"] = trained.applied_to(settings.get("sampler", Unmask()))
-        return cls(load_backbone(path, device, dtype, **loading), **settings)
+        backbone = load_backbone(path, device, dtype, **loading)
+        if not backbone.noise.has_masks:
+            settings.setdefault("sampler", Adaptive())
+        return cls(backbone, **settings)
 
     @property
     def sequences_at_once(self) -> int:
@@ -67,14 +78,84 @@ class Pipeline:
         return self.batch_size or self.backbone.checkpoint.batch_size
 
     def generate(
-        self, prompts: Prompts = "", seed: int | None = None, **sampler_settings: Any
+        self,
+        prompts: Prompts = "",
+        seed: int | None = None,
+        n: int = 1,
+        prefill: str = "",
+        stop: str | Sequence[str] = (),
+        **sampler_settings: Any,
     ) -> list[Record]:
-        """One record for each prompt or chat; an empty prompt gives an unconditional sample.
+        """``n`` records for each prompt or chat in turn. An empty prompt gives unconditional ones.
 
-        The same ``seed``, by default the pipeline's, gives the same texts. Keywords, such as
-        ``steps=32``, override the sampler's settings for this call.
+        Args:
+            seed: by default the pipeline's. The same one gives the same texts.
+            prefill: the start of each reply, which its ``text`` goes on from.
+            stop: texts end before the first of these. Their ``tokens`` stay whole.
+            sampler_settings: such as ``steps=32``, override the sampler's for this call.
         """
-        return self._with(seed, sampler_settings).run(examples_of(prompts, are_drafts=False))
+        pipeline, examples = (
+            self._with(seed, sampler_settings),
+            examples_of(prompts, are_drafts=False),
+        )
+        examples = repeated([replace(example, prefill=prefill) for example in examples], n)
+        sampler = pipeline.suited_to(examples).sampler
+        is_greedy = getattr(sampler, "temperature", None) == 0
+        if is_greedy and getattr(sampler, "top_p", 1) < 1:
+            raise RedraftError("top_p has no effect on greedy decoding. Give a temperature too.")
+        if n > 1 and is_greedy and getattr(sampler, "order", None) == "confidence":
+            raise RedraftError(f"n={n} would give the same text each time. Give a temperature too.")
+        return [record.stopped_at(stop) for record in pipeline.run(examples)]
+
+    @torch.inference_mode()
+    def steps(
+        self,
+        prompt: str | Chat = "",
+        seed: int | None = None,
+        prefill: str = "",
+        **sampler_settings: Any,
+    ) -> Iterator[Snapshot]:
+        """Watch one draft form: a snapshot after each step that has run the backbone.
+
+        Example:
+            >>> first, *_, last = Pipeline.from_pretrained("mini").steps("3 +4 ?", steps=12)
+            >>> first.text.count("░"), last.text.count("░"), last.forwards
+            (22, 0, 12)
+        """
+        examples = [replace(e, prefill=prefill) for e in examples_of([prompt], are_drafts=False)]
+        pipeline, spent = self._with(seed, sampler_settings), 0
+        sampler = pipeline.sampler.suited_to(examples).resolved(self.backbone)
+        for state in sampler.run(
+            self.backbone, sampler.start(self.backbone, examples, pipeline.seed)
+        ):
+            if spent < (spent := int(state.forwards[0])):
+                yield Snapshot.of(
+                    self.backbone.codec, state.tokens[0, : sampler.shape[0]].tolist(), spent
+                )
+
+    def log_likelihood(
+        self, contexts: str | Sequence[str], continuations: str | Sequence[str], draws: int = 128
+    ) -> list[float]:
+        """Estimates of a lower bound on each log p(continuation | context), in nats.
+
+        A context is read as a prompt is, through any chat template. One context serves them all.
+
+        Example:
+            >>> roberta = Pipeline.from_pretrained("FacebookAI/roberta-base")
+            >>> cold, warm = roberta.log_likelihood("Ice is very", [" cold.", " warm."], draws=4)
+            >>> cold > warm
+            True
+        """
+        continuations = [continuations] if isinstance(continuations, str) else continuations
+        contexts = [contexts] * len(continuations) if isinstance(contexts, str) else contexts
+        if len(contexts) != len(continuations) or not 1 <= draws <= MAX_STEPS:
+            raise RedraftError(
+                f"log_likelihood needs a context for each continuation, and 1 to {MAX_STEPS:,} "
+                f"draws. It got {len(contexts)}, {len(continuations)} and {draws}."
+            )
+        pairs = list(map(partial(split_ids, self.backbone), contexts, continuations))
+        found = likelihoods(self.backbone, pairs, draws, self.seed, self.sequences_at_once)
+        return [likelihood.log_probability for likelihood in found]
 
     def infill(
         self, texts: Sequence[Any], seed: int | None = None, **sampler_settings: Any

@@ -1,5 +1,6 @@
 """One example's result: a row of ``samples.jsonl``."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
@@ -78,6 +79,19 @@ class Record:
         if record.edits:
             record.edits = [Edit(**edit | {"span": tuple(edit["span"])}) for edit in row["edits"]]
         return record
+
+    def stopped_at(self, stops: str | Sequence[str]) -> "Record":
+        """With its draft and its text cut before the first of ``stops``."""
+
+        def cut(text: str) -> str:
+            places = (
+                text.find(stop) for stop in ([stops] if isinstance(stops, str) else stops) if stop
+            )
+            return text[: min((at for at in places if at >= 0), default=len(text))]
+
+        draft = cut(self.draft)
+        edits = self.edits and [edit for edit in self.edits if edit.span[1] <= len(draft)]
+        return replace(self, draft=draft, text=cut(self.text), edits=edits)
 
     def as_draft(self) -> "Record":
         """The record as it would be with no correction."""

@@ -30,6 +30,7 @@ Length = Annotated[int, Field(ge=1, le=131_072)]
 Size = Annotated[int, Field(ge=1, le=4096)]
 Layers = Annotated[int, Field(ge=1, le=48)]
 BatchSize = Annotated[int, Field(ge=1, le=1 << 20)]
+TopP = Annotated[float, Field(gt=0, le=1)]
 Temperature = Annotated[float, Field(ge=0, le=1e6), AfterValidator(_drawable)]
 
 

@@ -23,7 +23,8 @@ TYPED = {
     "task": "limit=5 train_limit=6 seed=3 prefill=+4 reward_timeout=9 paragraphs=false "
     "size=6 'prompt= {question}'",
     "sampler": "steps=3 length=12 order=margin schedule=progressive block_length=7 "
-    "temperature=0.3 eos_anneal=2 revise_margin=2 eta=0.1",
+    "temperature=0.3 eos_anneal=2 revise_margin=2 eta=0.1 guidance=0.5 top_p=0.8 "
+    "tokens_per_step=2 remask_threshold=0.5",
     "correction": "selector=confidence steps=3 k=3 temperature=0.2 alpha=0.5 min_gain=0.1 "
     "protect=[layout] keep=[so] apply=false caution=1 "
     "method=direct groups=2 error_rate=0.2",
@@ -54,6 +55,9 @@ JOBS = [
     ("train", "sampler.revise=replace task.reward=mine.noisy"),
     ("train", "planner=opening task=text task.prompt=null"),
     ("evaluate", "sampler=remdm"),
+    ("evaluate", "sampler=adaptive"),
+    ("evaluate", "sampler=wino backbone.path=qwen3_mdlm backbone.attention=full"),
+    ("evaluate", "sampler.revise=replace sampler.revise_threshold=0.5 sampler.revise_steps=1"),
     ("evaluate", "correction=careful task=text task.path=notes.txt task.prompt=null"),
     ("evaluate", "backbone=mini_sudoku task.prompt=null task.prefill=null sampler.schedule=single"),
     ("train", "experiment=backbone backbone.path=gidd"),
@@ -145,7 +149,7 @@ def files():
     Path("prompt.txt").write_text("{question}")
     Path("grid.yaml").write_text("correction.k: 1\nsampler.steps: 2")
     Path("methods.yaml").write_text("a: {sampler.order: entropy}\nb: {sampler.order: spaced}")
-    for name in ("gidd", "llada"):
+    for name in ("gidd", "llada", "qwen3_mdlm"):
         Path(name).symlink_to(GOLDEN / name)
 
 

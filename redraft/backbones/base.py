@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -28,6 +28,7 @@ class Defaults:
     length: int
     steps: int
     eos_anneal: float = 1.0
+    block_length: int | None = None
 
 
 @dataclass(eq=False)
@@ -47,6 +48,13 @@ class Backbone(ABC):
 
     # Whether every input is filled to ``max_length`` with end tokens, which are attended to.
     fixed_length: ClassVar[bool] = False
+    # What a token sees: all others; its own and earlier ``blocks``; or, if it is ``noisy``, all
+    # others and otherwise only the finished ones.
+    sight: ClassVar[Literal["all", "blocks", "noisy"]] = "all"
+    # Whether blocks count from the first token, so that a prompt's tail may share one with masks.
+    blocks_from_start: ClassVar[bool] = False
+    # How many positions to the left of a token its prediction comes out.
+    shift: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
         self.checkpoint = Checkpoint(path=str(self.folder))
@@ -98,11 +106,20 @@ class Backbone(ABC):
             at: ``[B, K]`` positions, to get only those as ``[B, K, D]``.
         """
 
-    def hidden_cached(
-        self, tokens: Tensor, attention_mask: Tensor | None, at: Tensor, cache: KeyValues
+    def attend(
+        self, tokens: Tensor, positions: Tensor, visible: Tensor, cache: KeyValues | None = None
     ) -> Tensor:
-        """Like ``hidden``, but recomputing only ``cache.fresh`` once the cache is filled."""
-        raise RedraftError("sampler.cache needs a LLaDA or Dream backbone.")
+        """The network's ``[B, Q, D]`` outputs under any attention pattern, before any ``shift``.
+
+        Args:
+            tokens, positions: ``[B, Q]`` each.
+            visible: ``[B, Q, K]`` or ``[B, 1, K]``, which keys each token sees.
+            cache: supplies the K keys, where these tokens are only some of them.
+        """
+        raise RedraftError(
+            "sampler.cache and sampler=wino need a backbone that takes any attention pattern, such "
+            "as LLaDA. The first GIDD models, MDLM and masked LMs do not."
+        )
 
     def logits(self, hidden: Tensor) -> Tensor:
         """Raw logits ``[..., V]`` for any rows ``[..., D]`` of ``hidden``."""
@@ -111,7 +128,7 @@ class Backbone(ABC):
     def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
         """Float32 logits for ``[N, D]`` rows, with the mask ruled out, in bounded chunks."""
         rows = max(1, HEAD_CHUNK["cpu" if hidden.is_cpu else "cuda"] // self.noise.vocab_size)
-        chunks = -(-len(hidden) // rows)
+        chunks = max(1, -(-len(hidden) // rows))
         for index in range(chunks):
             chunk = slice(len(hidden) * index // chunks, len(hidden) * (index + 1) // chunks)
             logits = self.logits(hidden[chunk]).float()
@@ -122,7 +139,7 @@ class Backbone(ABC):
 def load_backbone(
     path: str | Path = BUNDLED, device: str | torch.device = "cpu", dtype: Any = "auto", **more: Any
 ) -> Backbone:
-    """Load GIDD, LLaDA, Dream or a masked LM. ``Checkpoint`` explains the options.
+    """Load a diffusion LM or a masked LM. ``Checkpoint`` explains the options.
 
     Example:
         >>> backbone = load_backbone("mini")

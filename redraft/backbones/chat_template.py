@@ -23,7 +23,7 @@ def stored_template(folder: Path) -> str | None:
 
 
 def chat_ids(
-    tokenizer: Any, chat: Chat, prefill: str, encode: Callable[[str], list[int]]
+    tokenizer: Any, chat: Chat, prefill: str, encode: Callable[[str], list[int]], **options: Any
 ) -> list[int]:
     """The ids of a chat and of the start of its reply. ``encode`` gives those of plain text."""
     markers = [_ESCAPE, *(token.content for token in tokenizer.added_tokens_decoder.values())]
@@ -36,7 +36,7 @@ def chat_ids(
 
     try:
         text = tokenizer.apply_chat_template(
-            list(map(escaped, chat)), tokenize=False, add_generation_prompt=True
+            list(map(escaped, chat)), tokenize=False, add_generation_prompt=True, **options
         )
     except TemplateError as error:
         raise RedraftError(f"The backbone's chat template refuses this chat: {error}") from error

@@ -21,7 +21,16 @@ if TYPE_CHECKING:
     from redraft.backbones.base import Backbone
 
 # The module that loads each ``model_type``. Any other must be a masked LM.
-FAMILIES = {"dit": "gidd", "llada": "llada", "Dream": "dream"}
+FAMILIES = {
+    "dit": "gidd",
+    "llada": "llada",
+    "Dream": "dream",
+    "a2d-qwen3": "qwen3",
+    "sdar": "qwen3",
+    "llada2_moe": "llada2",
+    "mdlm": "mdlm",
+    "gidd": "gidd_large",
+}
 BUNDLED = "bundled:mini"
 # A model of fewer bytes runs too fast to fill the processor with a small batch.
 MINIATURE_BYTES = 16 << 20
@@ -44,8 +53,10 @@ class Checkpoint:
         revision: a branch, tag or commit of the Hub id.
         base: the model under an adapter, in place of the one that it names.
         chat: whether prompts go through the chat template. None is yes, if it has a usable one.
-        dtype: ``auto`` is float32, except for LLaDA and Dream on a GPU, which keep the
+        dtype: ``auto`` is float32, except for the large families on a GPU, which keep the
             precision of their files.
+        attention: of one of dllm's Qwen3 models, whose config does not say. None goes by whether
+            its name has "mdlm" (``full``) or "bd3lm" (``blocks``) in it.
     """
 
     path: str = BUNDLED
@@ -53,6 +64,7 @@ class Checkpoint:
     base: str | None = None
     chat: bool | None = None
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    attention: Literal["full", "blocks"] | None = None
 
     @cached_property
     def source(self) -> Path:
@@ -89,12 +101,28 @@ class Checkpoint:
     @cached_property
     def config(self) -> dict[str, Any]:
         """``config.json``."""
-        return _read_config(self.folder / "config.json")
+        config = _read_config(self.folder / "config.json")
+        if config.get("model_type") != "a2d-qwen3":
+            if self.attention is not None:
+                raise RedraftError("backbone.attention is for dllm's Qwen3 models alone.")
+            return config
+        base = self.base or (self.adapter or {}).get("base_model_name_or_path")
+        names = f"{Path(self.path).name} {base}"
+        named = [
+            kind for kind, mark in (("full", "mdlm"), ("blocks", "bd3lm")) if mark in names.lower()
+        ]
+        if self.attention is None and len(named) != 1:
+            raise RedraftError(
+                f"Nothing in {self.path} says how it was trained. Give backbone.attention=full for "
+                "MDLM, or backbone.attention=blocks for BD3LM."
+            )
+        return config | {"attention": self.attention or named[0]}
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of its files, and of any choice about their chat template."""
         files = hub.fingerprint(self.folder)
+        files = digest(files, self.config["attention"]) if "attention" in self.config else files
         if self.adapter is None and self.chat is None:
             return files
         return digest(files, self.adapter and hub.fingerprint(self.source), self.chat)
@@ -107,7 +135,8 @@ class Checkpoint:
     @property
     def only_masks(self) -> bool:
         """Whether it never saw a wrong token in training."""
-        return self.family != "masked_lm" and not self.config.get("p_uniform")
+        is_uniform = self.config.get("p_uniform") or self.config.get("noise_type", 0) > 0
+        return self.family != "masked_lm" and not is_uniform
 
     @property
     def doubts_real_errors(self) -> bool:
@@ -126,7 +155,7 @@ class Checkpoint:
         """The dtype that it runs in on such a device, or ``checkpoint`` for that of its files."""
         if self.dtype != "auto":
             return self.dtype
-        keeps_its_own = device_type != "cpu" and self.family in ("llada", "dream")
+        keeps_its_own = device_type != "cpu" and self.family not in ("gidd", "mdlm", "masked_lm")
         return "checkpoint" if keeps_its_own else "float32"
 
     def dtype_name(self, device_type: str) -> str:

@@ -15,6 +15,10 @@ from redraft.records import Chat
 BROKEN_CHARACTER = "\ufffd"
 
 
+class Rendered(str):
+    """A prompt that has been through any chat template already, and may spell special tokens."""
+
+
 class Codec:
     """A tokenizer, with the ids and the prompt format of its backbone."""
 
@@ -33,8 +37,11 @@ class Codec:
         self.mask_id = mask_id
         self.start_id = start_id
         self.empty_prompt = [id_ for id_ in empty_prompt if id_ is not None]
-        self.unknown_id: int | None = tokenizer.unk_token_id
+        self.template_options: dict[str, Any] = {}
         self.end_ids = tuple(dict.fromkeys(id_ for id_ in end_ids if id_ is not None))
+        # GPT-2 names its end token as the unknown one, and never needs that.
+        unknown = tokenizer.unk_token_id
+        self.unknown_id: int | None = None if unknown in self.end_ids else unknown
         added = {id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
         self.special_ids = frozenset({mask_id, *self.end_ids, *tokenizer.all_special_ids, *added})
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
@@ -88,9 +95,14 @@ class Codec:
         """The ids before the window: a chat, or text as a user's turn, then the reply's start."""
         if not prompt:
             return self.empty_prompt + self.encode(prefill)
+        if isinstance(prompt, Rendered):
+            ids = self.tokenizer(prompt + prefill, add_special_tokens=False)["input_ids"]
+            return [self.start_id] * (
+                self.start_id is not None and ids[0] not in self.special_ids
+            ) + ids
         if self.chats:
             chat = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-            return chat_ids(self.tokenizer, chat, prefill, self.encode)
+            return chat_ids(self.tokenizer, chat, prefill, self.encode, **self.template_options)
         if not isinstance(prompt, str):
             raise RedraftError("A chat of several turns needs a backbone with a chat template.")
         return ([] if self.start_id is None else [self.start_id]) + self.encode(prompt + prefill)

@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from transformers import Qwen2Config, Qwen2ForCausalLM, Qwen2Tokenizer
 
-from redraft.backbones.bidirectional import Bidirectional, rope_of
 from redraft.backbones.codec import Codec
+from redraft.backbones.decoder import Decoder, rope_of
 from redraft.backbones.pretrained import end_ids, load_strictly, load_tokenizer, require
 
 SUPPORTED = {"use_mrope": False, "use_sliding_window": False}
@@ -25,7 +25,7 @@ _SHARED_FIELDS = (
 )
 
 
-class Dream(Bidirectional):
+class Dream(Decoder):
     """Dream began as a left-to-right model, so position i still predicts token i + 1."""
 
     shift = 1

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from safetensors.torch import save as serialize
 from tokenizers import Tokenizer
 from torch import Tensor
@@ -14,7 +13,7 @@ from transformers import PreTrainedTokenizerFast
 from redraft.backbones.base import Backbone, Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.dit import Dit, DitConfig
-from redraft.backbones.pretrained import check_keys, reading_tokenizer
+from redraft.backbones.pretrained import assign_strictly, reading_tokenizer, stored_weights
 from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
 from redraft.storage import to_json, write_bytes
@@ -66,25 +65,23 @@ def gidd_codec(tokenizer: Tokenizer, anchored: bool = False) -> Codec:
     )
 
 
+def load_dit(
+    folder: Path, shape: DitConfig, stored: dict[str, Tensor], dtype: torch.dtype | None
+) -> Dit:
+    """The network with the ``stored`` weights, in float32 unless ``dtype`` says otherwise."""
+    with torch.device("meta"):
+        network = Dit(shape)
+    assign_strictly(
+        network, {k: x for k, x in stored.items() if not k.startswith(_DERIVED_KEYS)}, folder
+    )
+    return network.to(dtype or torch.float32)
+
+
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Gidd:
     """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     names = {field.name for field in fields(DitConfig)}
     shape = DitConfig(**{name: value for name, value in config.items() if name in names})
-    with torch.device("meta"):
-        network = Dit(shape)
-    stored = load_file(folder / "model.safetensors")
-    weights = {key: value for key, value in stored.items() if not key.startswith(_DERIVED_KEYS)}
-    wanted = network.state_dict()
-    check_keys(
-        folder,
-        missing=wanted.keys() - weights.keys(),
-        unexpected=weights.keys() - wanted.keys(),
-        misshapen=[
-            k for k in wanted.keys() & weights.keys() if wanted[k].shape != weights[k].shape
-        ],
-    )
-    network.load_state_dict(weights, assign=True)
-    network.to(dtype or torch.float32)
+    network = load_dit(folder, shape, stored_weights(folder), dtype)
     with reading_tokenizer(folder):
         tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     codec = gidd_codec(tokenizer, config.get("redraft_anchored", False))
@@ -108,7 +105,10 @@ def save(folder: Path, network: Dit, codec: Codec, defaults: Defaults, **trainin
     config = {"model_type": "dit", "architectures": ["DIT"], **asdict(network.config)}
     if codec.empty_prompt:
         config["redraft_anchored"] = True
-    config |= {"redraft": asdict(defaults), "redraft_training": training}
+    config |= {
+        "redraft": {k: x for k, x in asdict(defaults).items() if x is not None},
+        "redraft_training": training,
+    }
     write_bytes(folder / "config.json", to_json(config).encode())
     write_bytes(folder / "model.safetensors", serialize(network.state_dict()))
     codec.tokenizer.save_pretrained(folder)

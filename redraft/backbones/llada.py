@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
 
-from redraft.backbones.bidirectional import Bidirectional, rope_of
 from redraft.backbones.codec import Codec
+from redraft.backbones.decoder import Decoder, rope_of
 from redraft.backbones.pretrained import end_ids, load_strictly, load_tokenizer, require
 
 # With any other value, LLaDA's network is not a Llama.
@@ -58,7 +58,7 @@ KEY_MAPPING = {
 _HEADER = "<|start_header_id|>"
 
 
-class Llada(Bidirectional):
+class Llada(Decoder):
     """A Llama whose files name the layers otherwise."""
 
     def layer(self, stored_name: str) -> nn.Module:

@@ -9,6 +9,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer
 from transformers.models.auto.modeling_auto import MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from redraft.backbones.base import Backbone, Defaults, select
+from redraft.backbones.checkpoint import FAMILIES
 from redraft.backbones.codec import Codec
 from redraft.backbones.pretrained import detach_head, load_strictly, load_tokenizer
 from redraft.diffusion.noise import Noise
@@ -52,8 +53,8 @@ def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Mas
     if config.get("model_type") not in MODEL_FOR_MASKED_LM_MAPPING_NAMES or "auto_map" in config:
         raise RedraftError(
             f"{folder} has the model_type '{config.get('model_type')}'"
-            f"{', with code of its own' * ('auto_map' in config)}. Redraft loads GIDD, LLaDA, "
-            "Dream, and the masked LMs that transformers knows."
+            f"{', with code of its own' * ('auto_map' in config)}. Redraft loads "
+            f"{', '.join(FAMILIES)}, and the masked LMs that transformers knows."
         )
     tokenizer = load_tokenizer(AutoTokenizer, folder)
     # Poolers and next-sentence heads are the extra weights of many such checkpoints.

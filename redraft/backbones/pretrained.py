@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from torch import nn
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from redraft.errors import RedraftError
 from redraft.storage import read_json
@@ -70,6 +71,29 @@ def check_keys(folder: Path, **problems: Collection[Any]) -> None:
             raise RedraftError(f"{folder}: {len(keys)} {problem} weight(s), such as {shown}.")
 
 
+def stored_weights(folder: Path) -> dict[str, Tensor]:
+    """The tensors of ``model.safetensors``, or of the shards that its index names."""
+    index = folder / "model.safetensors.index.json"
+    files = (
+        set(read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    )
+    return {name: x for file in sorted(files) for name, x in load_file(folder / file).items()}
+
+
+def assign_strictly(network: nn.Module, weights: dict[str, Tensor], folder: Path) -> None:
+    """Give a network of ours, which may be on the meta device, just the weights that it has."""
+    wanted = network.state_dict()
+    check_keys(
+        folder,
+        missing=wanted.keys() - weights.keys(),
+        unexpected=weights.keys() - wanted.keys(),
+        misshapen=[
+            k for k in wanted.keys() & weights.keys() if wanted[k].shape != weights[k].shape
+        ],
+    )
+    network.load_state_dict(weights, assign=True)
+
+
 def load_strictly(
     model_class: Any, folder: Path, *, allow_extra: bool = False, optional: str = "", **options: Any
 ) -> Any:
@@ -80,7 +104,7 @@ def load_strictly(
     """
     try:
         model, report = model_class.from_pretrained(
-            folder,
+            None if "state_dict" in options else folder,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,

@@ -56,6 +56,8 @@ def reverse_step(backbone: Backbone, state: State, t: float, s: float) -> State:
 class Ancestral(Sampler):
     """Runs the reverse process on an even grid of times that ends at 0, where no noise is left."""
 
+    needs_masks = False
+
     def step(self, backbone: Backbone, state: State) -> State:
         t, s = (FIRST_TIME * (1 - n / state.total) for n in (state.number, state.number + 1))
         return reverse_step(backbone, state, t, s)

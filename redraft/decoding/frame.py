@@ -34,6 +34,13 @@ class Frame:
         start, length: ``[B]``, where each window lies.
         rows: ``[B]``, each row's index into ``ids``, which name the examples in messages.
         infills: whether the windows are gaps in given text, which take no special token.
+        lead: ``[B]``, the tokens of the prompt that lie in the window's first block.
+        blocks: ``[B, T]``, each position's block, if the backbone's sight depends on that. The
+            window begins in block 0.
+        block, width: the block that is being decoded, and the columns that it can see.
+        is_finished: whether the state holds finished texts, which a block-causal model reads
+            beside their noisy copies.
+        guidance: the weight of classifier-free guidance.
     """
 
     canvas: Tensor
@@ -43,8 +50,14 @@ class Frame:
     streams: Streams
     ids: Sequence[str]
     rows: Tensor
+    lead: Tensor
+    blocks: Tensor | None = None
+    block: int = 0
+    width: int | None = None
     cache: KeyValues | None = None
     infills: bool = False
+    is_finished: bool = False
+    guidance: float = 0.0
 
     @classmethod
     def around(
@@ -54,6 +67,7 @@ class Frame:
         prompts: Sequence[list[int]],
         lengths: Sequence[int],
         streams: Streams,
+        block_length: int | None = None,
     ) -> Self:
         """Lay out one window of ``lengths[i]`` tokens after each prompt."""
         for id_, prompt, length in zip(ids, prompts, lengths, strict=True):
@@ -68,14 +82,25 @@ class Frame:
         rows = [before + p + [filler] * n + after for p, n in zip(prompts, lengths, strict=True)]
         device, width = backbone.device, backbone.max_length if backbone.fixed_length else None
         padded = not backbone.fixed_length and len(set(map(len, rows))) > 1
+        canvas, streams = pad(rows, filler, width).to(device), Streams(streams.keys.to(device))
+        start = torch.tensor([len(before) + len(prompt) for prompt in prompts], device=device)
+        size = block_length or backbone.defaults.block_length or 1
+        lead = start % size * backbone.blocks_from_start
+        offset = torch.arange(canvas.shape[1], device=device) - start[:, None]
+        if backbone.sight == "noisy":
+            canvas = canvas.where(
+                offset < 0, backbone.noise.prior(streams.uniform(canvas.shape[1], "prior"))
+            )
         return cls(
-            canvas=pad(rows, filler, width).to(device),
+            canvas=canvas,
             attention=pad([[1] * len(row) for row in rows], 0).to(device) if padded else None,
-            start=torch.tensor([len(before) + len(prompt) for prompt in prompts], device=device),
+            start=start,
             length=torch.tensor(lengths, device=device),
-            streams=Streams(streams.keys.to(device)),
+            streams=streams,
             ids=ids,
             rows=torch.arange(len(rows), device=device),
+            lead=lead,
+            blocks=None if backbone.sight == "all" else (offset + lead[:, None]) // size,
         )
 
     def __getitem__(self, rows: Tensor) -> Self:
@@ -90,13 +115,8 @@ class Frame:
         inside = (offset >= 0) & (offset < self.length[:, None])
         return window.gather(1, offset.clamp(0, window.shape[1] - 1)).where(inside, self.canvas)
 
-    def caching(self, begin: int, end: int, live: Tensor) -> Self:
-        """With an empty cache, which the ``[B]`` ``live`` rows fill in their next forward pass.
-
-        After that pass, only ``window[begin:end]`` is recomputed.
-        """
-        # One position more on the left, from which Dream predicts the first.
-        first = (self.start + begin - 1).clamp(min=0)
-        count = min(end - begin + 1, self.canvas.shape[1] - int(first.max()))
-        fresh = first[:, None] + torch.arange(count, device=first.device)
-        return replace(self, cache=KeyValues(live.cumsum(0) - 1, fresh))
+    def columns(self, begin: int, count: int, width: int) -> Tensor:
+        """``[B, count]``, from ``begin`` past the first block's start, moved into ``width``."""
+        count = min(count, width)
+        first = (self.start - self.lead + begin).clamp(0, width - count)
+        return first[:, None] + torch.arange(count, device=first.device)

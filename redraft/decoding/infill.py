@@ -76,6 +76,9 @@ def records_of(
         examples, *(p.tolist() for p in parts), strict=True
     ):
         infill = example.infill and sized(example.infill, length)
-        record = example.record(text_of(codec, infill, tokens), tokens[:size], forwards=forwards)
+        size = size if infill else length
+        record = example.record(
+            text_of(codec, infill, tokens[:size]), tokens[:size], forwards=forwards
+        )
         records.append(replace(record, revealed_at=steps[:size], infill=infill))
     return records

@@ -112,7 +112,7 @@ class Annealed(Order):
     end_ids: tuple[int, ...]
 
     def score(self, logits: Tensor, tokens: Tensor, step: Step) -> Tensor:
-        factor = self.start + (1 - self.start) * step.number / max(step.total - 1, 1)
+        factor = max(1, self.start + (1 - self.start) * step.number / max(step.total - 1, 1))
         ends = torch.tensor(self.end_ids, device=logits.device)
         raw = logits[:, ends]
         # Dividing raises a negative logit, and cooling one end token lifts the other's share.

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.decoding import sight
+from redraft.decoding.frame import Frame
 from redraft.decoding.state import BACKBONE_FAULT, State
 
 
@@ -74,11 +76,14 @@ class Reader:
         tokens = frame.holding(window)
         columns = mask.byte().argsort(dim=1, descending=True, stable=True)[:, : max(wanted.counts)]
         at = (frame.start[:, None] + columns).clamp(max=tokens.shape[1] - 1)
-        if frame.cache is None:
-            states = self.backbone.hidden(tokens, time, frame.attention, at)
-        else:
-            states = self.backbone.hidden_cached(tokens, frame.attention, at, frame.cache)
+        clean = frame.holding(self.state.tokens[rows]) if frame.is_finished else None
+        states = self._states(frame, tokens, clean, time, at)
         self.charge(live)
+        if frame.guidance:
+            # The head is linear, so guiding its input guides the logits, for half of its cost.
+            free = self._states(frame, self._unprompted(frame, tokens), None, time, at)
+            states = free.lerp(states, 1 + frame.guidance)
+            self.charge(live)
         broken = ~states.sum((1, 2), dtype=torch.float32).isfinite()
         self.state = self.state.flagged(live.index_copy(0, rows, broken), BACKBONE_FAULT)
         if self.backbone.fixed_length:
@@ -89,6 +94,20 @@ class Reader:
         return states.flatten(0, 1)[_first(mask.gather(1, columns), len(wanted))].nan_to_num_(
             0, 0, 0
         )
+
+    def _states(
+        self, frame: Frame, tokens: Tensor, clean: Tensor | None, t: Tensor, at: Tensor
+    ) -> Tensor:
+        if clean is not None and self.backbone.sight == "blocks":
+            return sight.read_beside(self.backbone, frame, clean, tokens, at)
+        if frame.cache is None and frame.blocks is None:
+            return self.backbone.hidden(tokens, t, frame.attention, at)
+        return sight.read(self.backbone, frame, tokens, at)
+
+    def _unprompted(self, frame: Frame, tokens: Tensor) -> Tensor:
+        columns = torch.arange(tokens.shape[1], device=tokens.device)
+        in_prompt = (columns >= len(self.backbone.wrapping[0])) & (columns < frame.start[:, None])
+        return tokens.masked_fill(in_prompt, self.backbone.noise.mask_id)
 
 
 class CountedBackbone:

@@ -15,7 +15,7 @@ from redraft.decoding.revision import ETA, remask_rate, remasked_at_random
 from redraft.decoding.sampler import Sampler
 from redraft.decoding.state import State
 from redraft.diffusion.sampling import categorical
-from redraft.settings import Temperature, settings
+from redraft.settings import Temperature, TopP, settings
 
 
 @settings
@@ -24,6 +24,7 @@ class Remdm(Sampler):
 
     eta: Annotated[float, Field(ge=0, le=1)] = ETA
     temperature: Temperature = 1.0
+    top_p: TopP = 1.0
 
     def step(self, backbone: Backbone, state: State) -> State:
         t, s = (1 - n / state.total for n in (state.number, state.number + 1))
@@ -35,7 +36,10 @@ class Remdm(Sampler):
         chance = (1 - s - (1 - rate) * (1 - t)) / t if s else 1.0
         if len(revealed := Positions(state.masked & (gate < chance))):
             chunks = reader.predictions(reader.hidden(tokens, t, revealed))
-            drawn = [categorical(x, revealed.take(draws)[c], self.temperature) for c, x in chunks]
+            drawn = [
+                categorical(x, revealed.take(draws)[c], self.temperature, self.top_p)
+                for c, x in chunks
+            ]
             tokens = revealed.put(tokens, torch.cat(drawn))
         again = remasked_at_random(state, state.editable & ~state.masked, rate)
         tokens = tokens.masked_fill(again, backbone.noise.mask_id)

@@ -9,16 +9,20 @@ from redraft.decoding.state import State
 ETA = 0.02
 
 
-def with_rivals(reader: Reader, visible: Positions, hidden: Tensor, margin: float) -> Tensor:
+def with_rivals(
+    reader: Reader, visible: Positions, hidden: Tensor, margin: float, threshold: float | None
+) -> Tensor:
     """``[B, L]`` windows, where a rival that is ``margin`` nats likelier replaces a token.
 
-    With no margin, two equally good spellings would swap at every step.
+    With no margin, two equally good spellings would swap at every step. A ``threshold`` on the
+    rival's probability stands in for it.
     """
     tokens = visible.take(reader.state.tokens)
     for chunk, logits in reader.predictions(hidden):
         best, rivals = logits.max(-1)
         lead = best - logits.gather(1, tokens[chunk, None])[:, 0]
-        tokens[chunk] = rivals.where(lead > margin, tokens[chunk])
+        wins = lead > margin if threshold is None else logits.softmax(-1).amax(-1) > threshold
+        tokens[chunk] = rivals.where(wins, tokens[chunk])
     return visible.put(reader.state.tokens, tokens)
 
 

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, replace
 from functools import partial
-from typing import Self
+from typing import ClassVar, Self
 
+from pydantic import NonNegativeFloat
 from torch import Tensor
 
 from redraft.backbones import Backbone
@@ -13,16 +14,25 @@ from redraft.decoding.frame import Frame, pad
 from redraft.decoding.infill import gap_count, sized, window_of
 from redraft.decoding.state import State, decode
 from redraft.diffusion.sampling import Streams
+from redraft.errors import RedraftError
 from redraft.settings import Length, Steps, settings
 from redraft.tasks.example import Example
 
 
 @settings
 class Sampler(ABC):
-    """Fills the masks of a window of ``length`` in ``steps``. None is the backbone's default."""
+    """Fills the masks of a window of ``length`` in ``steps``. None is the backbone's default.
+
+    Attributes:
+        guidance: w in the logits u + (1 + w)(c - u), where u comes from a second forward pass with
+            the prompt masked.
+    """
 
     steps: Steps | None = None
     length: Length | None = None
+    guidance: NonNegativeFloat = 0.0
+
+    needs_masks: ClassVar[bool] = True
 
     def resolved(self, backbone: Backbone) -> Self:
         """With the backbone's defaults in place of None."""
@@ -74,15 +84,47 @@ class Sampler(ABC):
         backbone.codec.warn_if_unreadable(prompts)
         streams = Streams.of(seed, [example.key for example in examples])
         ids = [example.id for example in examples]
+        self.check(backbone, examples)
         if examples[0].infill:
             rows = [window_of(backbone.codec, sized(e.infill or [], length)) for e in examples]
-            frame = Frame.around(backbone, ids, prompts, list(map(len, rows)), streams)
-            frame, window = replace(frame, infills=True), pad(rows, 0).to(backbone.device)
         else:
-            frame = Frame.around(backbone, ids, prompts, [length] * len(ids), streams)
-        window = frame.canvas.new_full((len(ids), length), mask_id) if window is None else window
-        masked = window == mask_id
-        return self.scheduled(State.start(frame, window, masked, masked, steps))
+            rows = [[mask_id] * self.window_length(backbone, len(prompt)) for prompt in prompts]
+        frame = Frame.around(backbone, ids, prompts, list(map(len, rows)), streams, self.grid)
+        frame = replace(frame, infills=bool(examples[0].infill), guidance=self.guidance)
+        window = (
+            pad(rows, backbone.codec.end_ids[0]).to(backbone.device) if window is None else window
+        )
+        editable = window == mask_id
+        if not backbone.noise.has_masks:
+            window = backbone.noise.prior(frame.streams.uniform(window.shape[1], "start")).where(
+                editable, window
+            )
+        return self.scheduled(State.start(frame, window, window == mask_id, editable, steps))
+
+    @property
+    def grid(self) -> int | None:
+        """The length of the blocks that it decodes in, if it does."""
+        return None
+
+    def window_length(self, backbone: Backbone, prompt_length: int) -> int:
+        """``length``, or more where the last block has to be whole. The surplus is dropped."""
+        if self.grid and backbone.blocks_from_start:
+            return self.shape[0] + -(prompt_length + self.shape[0]) % self.grid
+        return self.shape[0]
+
+    def check(self, backbone: Backbone, examples: Sequence[Example]) -> None:
+        """Refuse what this backbone cannot do."""
+        if backbone.sight == "blocks" and not self.grid:
+            raise RedraftError("This backbone only decodes block by block. Use sampler=unmask.")
+        if backbone.sight != "all" and examples[0].infill:
+            raise RedraftError(
+                "This backbone decodes from the left, and cannot see the text after a gap."
+            )
+        if not backbone.noise.has_masks and (self.needs_masks or self.guidance):
+            raise RedraftError(
+                "This backbone has never seen a mask. Use sampler=adaptive or sampler=ancestral, "
+                "with no guidance."
+            )
 
     def scheduled(self, state: State) -> State:
         """A starting state with the sampler's schedule, if it has one."""

@@ -14,7 +14,8 @@ PROGRESSIVE_POWER = 1.5
 class Step(NamedTuple):
     """Step ``number`` of ``total`` takes ``reveals`` of the ``masks`` that are left in its block.
 
-    The block is ``[begin:end]`` of the positions to fill, and has ``steps_left`` with this one.
+    Block number ``block`` is ``[begin:end]`` of the positions to fill, and has ``steps_left`` with
+    this one.
     """
 
     number: int
@@ -25,6 +26,7 @@ class Step(NamedTuple):
     end: int
     opens_block: bool
     steps_left: int
+    block: int = 0
 
     @property
     def closes_block(self) -> bool:
@@ -51,7 +53,21 @@ def single(length: int, steps: int) -> list[int]:
     return [1] * (steps - 1) + [length - steps + 1]
 
 
-SCHEDULES: dict[str, Schedule] = {"even": even, "progressive": progressive, "single": single}
+def rounded(length: int, steps: int) -> list[int]:
+    """dllm's: the masks that are left over the steps that are left, rounded."""
+    counts = []
+    for left in range(steps, 0, -1):
+        counts.append(round(length / left))
+        length -= counts[-1]
+    return counts
+
+
+SCHEDULES: dict[str, Schedule] = {
+    "even": even,
+    "rounded": rounded,
+    "progressive": progressive,
+    "single": single,
+}
 
 
 def _counts(schedule: Schedule, masks: int, steps: int) -> list[int]:
@@ -79,12 +95,20 @@ def plan(
     edges = [edges[(len(edges) - 1) * i // blocks] for i in range(blocks + 1)]
     spare_steps, spare_length = steps - blocks, max(length - blocks, 1)
     done = [i + -(-spare_steps * (edge - i) // spare_length) for i, edge in enumerate(edges)]
+    shares = [after - before for before, after in pairwise(done)]
+    return steps_of(edges, shares, schedule, steps)
+
+
+def steps_of(
+    edges: Sequence[int], shares: Sequence[int], schedule: Schedule, total: int, extra: int = 0
+) -> list[Step]:
+    """The blocks between ``edges``, each with its share of the steps and ``extra`` after those."""
     planned: list[Step] = []
-    for (begin, end), (before, after) in zip(pairwise(edges), pairwise(done), strict=True):
-        counts = _counts(schedule, end - begin, after - before)
-        for index, count in enumerate(counts):
-            ends = (index == 0, len(counts) - index)
-            planned.append(Step(len(planned), steps, count, sum(counts[index:]), begin, end, *ends))
+    for block, ((begin, end), share) in enumerate(zip(pairwise(edges), shares, strict=True)):
+        counts = _counts(schedule, end - begin, min(share, end - begin))
+        for index, count in enumerate([*counts, *[0] * extra]):
+            place = begin, end, index == 0, max(1, len(counts) - index), block
+            planned.append(Step(len(planned), total, count, sum(counts[index:]), *place))
     return planned
 
 

@@ -33,6 +33,7 @@ class State:
         forwards: ``[B]``, the forward passes that each row has cost.
         faults: ``[B]``, above 0 once a row has met a NaN. It is read when the loop ends, so
             that no step waits for the device to find out.
+        tally: ``[B]``, a count that a sampler carries from one step to the next.
         on_schedule: whether every row has revealed just what the schedule says, so that the
             masks can be counted without asking the device.
     """
@@ -45,6 +46,7 @@ class State:
     revealed_at: Tensor
     forwards: Tensor
     faults: Tensor
+    tally: Tensor
     total: int
     number: int = 0
     on_schedule: bool = False
@@ -56,7 +58,7 @@ class State:
         """Before the first of ``total`` steps. All three tensors are ``[B, L]``."""
         reveals, never = window.new_zeros(len(window), total), torch.full_like(window, -1)
         zeros = torch.zeros_like(frame.start)
-        return cls(frame, window, masked, editable, reveals, never, zeros, zeros, total)
+        return cls(frame, window, masked, editable, reveals, never, zeros, zeros, zeros, total)
 
     def __getitem__(self, rows: Tensor) -> Self:
         batched: dict[str, Any] = {k: v for k, v in vars(self).items() if not isinstance(v, int)}

@@ -1,44 +1,40 @@
 """The unmasking step: predict, choose positions, reveal them."""
 
-from collections.abc import Sequence
 from dataclasses import field, replace
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field, InstanceOf, NonNegativeFloat, NonNegativeInt
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.decoding.blocks import BlockSampler
 from redraft.decoding.orders import ORDERS, Annealed, Confidence, Entropy, Order
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.revision import ETA, remask_rate, remasked_at_random, with_rivals
-from redraft.decoding.sampler import Sampler
-from redraft.decoding.schedules import SCHEDULES, Step, plan, reveals_for
+from redraft.decoding.schedules import SCHEDULES, Step, plan, reveals_for, steps_of
 from redraft.decoding.state import State
 from redraft.decoding.view import View
 from redraft.diffusion.sampling import categorical
 from redraft.errors import RedraftError
 from redraft.plugins import pluggable, resolve
-from redraft.settings import INTERNAL, Length, Temperature, settings
-from redraft.tasks.example import Example
+from redraft.settings import INTERNAL, settings
 
 
 @settings
-class Unmask(Sampler):
+class Unmask(BlockSampler):
     """Reveals positions in an order.
 
     Attributes:
         order, schedule: which positions to reveal, and how many. Each is a plug-in.
-        block_length: finish the window in blocks of this size, from the left.
-        temperature: of the tokens. None is greedy, or 1 where there are no prompts, since
-            all greedy samples would be the same.
         eos_anneal: the first step's divisor of end-token logits, for ranking only. 1 is off.
         revise: ``replace`` a visible token whose best rival is ``revise_margin`` nats likelier, or
             ``remask`` it. A mask-only model has no rivals, and remasks at random as ReMDM does.
+        revise_threshold: in place of the margin, the probability that the rival needs. It lets a
+            mask-only model ``replace`` too, which LLaDA2.1 was trained for.
+        revise_steps: the most further steps that a full block gets, while tokens still change.
         threshold: approximate. Also reveal every position at least this probable.
-        cache: approximate. Within a block, reuse the keys and values of what lies before it
-            (``prefix``), or of all that lies outside it (``dual``).
         opener: an order, such as a planner, that takes over the one step ``opener_step``.
         greedy_steps, draw: for diagnostics. The first ``greedy_steps`` ignore the temperature,
             and another ``draw`` samples other tokens.
@@ -52,55 +48,48 @@ class Unmask(Sampler):
 
     order: Annotated[Any, pluggable("sampler.order", ORDERS, Order)] = "confidence"
     schedule: Annotated[Any, pluggable("sampler.schedule", SCHEDULES)] = "even"
-    block_length: Length | None = None
-    temperature: Temperature | None = None
     eos_anneal: Annotated[float, Field(ge=1)] | None = None
     revise: Literal["none", "replace", "remask"] = "none"
     revise_margin: NonNegativeFloat = 1.0
+    revise_threshold: Annotated[float, Field(ge=0, lt=1)] | None = None
+    revise_steps: Annotated[int, Field(ge=0, le=1024)] = 0
     threshold: Annotated[float, Field(gt=0, lt=1)] | None = None
-    cache: Literal["none", "prefix", "dual"] = "none"
     opener: InstanceOf[Order] | None = field(default=None, metadata=INTERNAL)
     opener_step: NonNegativeInt = field(default=0, metadata=INTERNAL)
     greedy_steps: NonNegativeInt = field(default=0, metadata=INTERNAL)
     draw: int = field(default=0, metadata=INTERNAL)
 
     def __post_init__(self) -> None:
-        if self.revise != "none" and self.cache != "none":
+        if self.revise != "none" and self.approximates:
             raise RedraftError("sampler.revise reads every token, so it takes no sampler.cache.")
-
-    def suited_to(self, examples: Sequence[Example]) -> Self:
-        if self.temperature is not None:
-            return self
-        asked = [
-            bool(example.prompt or example.infill) for example in examples if example.draft is None
-        ]
-        return replace(self, temperature=1.0 if asked and not any(asked) else 0.0)
+        if self.revise_steps and self.revise != "replace":
+            raise RedraftError("sampler.revise_steps needs sampler.revise=replace.")
 
     def step(self, backbone: Backbone, state: State) -> State:
         if (view := self.predict(backbone, state)) is None:
+            state = self.opened(backbone, state, self.plan[state.number])
             return state.advance(state.tokens, state.masked)
         order = self.opener if self.opener and state.number == self.opener_step else view.order
         chosen = view.checked(order.choose(view))
         return self.reveal(view.reader.state, view, chosen)
 
     def predict(self, backbone: Backbone, state: State) -> View | None:
-        """One forward pass, with the head on the block's masks alone. None if it has no mask."""
+        """One forward pass, with the head on the block's masks alone. None if it has no work."""
         step, order = self.plan[state.number], self._annealed(resolve(self.order, ORDERS), backbone)
+        state = self.opened(backbone, state, step)
         eligible, t = self._eligible(state, step)
-        if len(eligible) == 0:
+        if len(eligible) == 0 and not (
+            self.revise_steps and self._revisable(state, step, eligible).any()
+        ):
             return None
-        if self.cache != "none" and step.opens_block:
-            end = step.end if self.cache == "dual" else self.shape[0]
-            state = replace(state, frame=state.frame.caching(step.begin, end, eligible.mask.any(1)))
         reader = Reader(backbone, state)
         hidden, revised = self._read(reader, step, t, eligible)
         temperature = (self.temperature or 0.0) if step.number >= self.greedy_steps else 0.0
-        width = state.tokens.shape[1]
-        draws = eligible.take(state.frame.streams.uniform(width, "token", step.number, self.draw))
+        draws = self.draws(state, eligible, self.draw)
         measures = self.threshold is not None or resolve(self.order, ORDERS).reads_certainty
         confidence, parts = self._annealed(Confidence(), backbone), []
         for chunk, logits in reader.predictions(hidden):
-            tokens = categorical(logits, draws[chunk], temperature)
+            tokens = categorical(logits, draws[chunk], temperature, self.top_p)
             parts.append([tokens, scores := order.score(logits, tokens, step)])
             if measures:
                 odds = scores if order == confidence else confidence.score(logits, tokens, step)
@@ -122,6 +111,9 @@ class Unmask(Sampler):
         if view.revised is None:
             return state.advance(view.tokens.where(chosen, state.tokens), state.masked & ~chosen)
         tokens = view.tokens.where(chosen, view.revised)
+        if self.revise_steps:  # A full block counts its steps, and one with no change is its last.
+            tally = (state.tally + 1).where((tokens != state.tokens).any(1), self.revise_steps)
+            state = replace(state, tally=state.tally.where(view.eligible.any(1), tally))
         return state.advance(
             tokens, state.editable & (tokens == view.reader.backbone.noise.mask_id)
         )
@@ -133,45 +125,60 @@ class Unmask(Sampler):
         state, noise = reader.state, reader.backbone.noise
         if self.revise == "none":
             return reader.hidden(state.tokens, t, eligible), None
-        visible = state.editable & ~state.masked & eligible.mask.any(1, keepdim=True)
-        if noise.corrupts_visible_tokens:
+        visible = self._revisable(state, step, eligible)
+        if noise.corrupts_visible_tokens or self.revise_threshold is not None:
             both = Positions(eligible.mask | visible)
             hidden, is_mask = reader.hidden(state.tokens, t, both), both.take(eligible.mask)
-            revised = with_rivals(reader, Positions(visible), hidden[~is_mask], self.revise_margin)
+            revised = with_rivals(
+                reader,
+                Positions(visible),
+                hidden[~is_mask],
+                self.revise_margin,
+                self.revise_threshold,
+            )
             hidden, doubted = hidden[is_mask], revised != state.tokens
         elif self.revise == "remask":
-            now, then = (1 - n / step.total for n in (step.number, step.number + 1))
+            now, then = (max(0, 1 - n / step.total) for n in (step.number, step.number + 1))
             hidden, revised = reader.hidden(state.tokens, t, eligible), state.tokens
             doubted = remasked_at_random(state, visible, remask_rate(now, then, ETA))
         else:
             raise RedraftError(
                 "sampler.revise=replace needs a backbone that was trained on wrong tokens. This "
-                "one only knows masks: use sampler.revise=remask."
+                "one only knows masks: use sampler.revise=remask, or for LLaDA2.1 set "
+                "sampler.revise_threshold."
             )
         if self.revise == "remask" and not step.closes_block:
             revised = state.tokens.masked_fill(doubted, noise.mask_id)
         return hidden, revised
 
+    def _revisable(self, state: State, step: Step, eligible: Positions) -> Tensor:
+        """``[B, L]``, the visible tokens that this step may revise."""
+        visible = (self.in_block(state, step) if self.anchor else state.editable) & ~state.masked
+        return visible & (eligible.mask.any(1) | (state.tally < self.revise_steps))[:, None]
+
     @cached_property
     def plan(self) -> list[Step]:
         """The steps of a window that starts with nothing but masks."""
-        return plan(*self.shape, resolve(self.schedule, SCHEDULES), self.block_length)
+        schedule = resolve(self.schedule, SCHEDULES)
+        if self.anchor or self.revise_steps or self.schedule == "rounded":
+            return steps_of(*self.fixed_blocks(), schedule, self.shape[1], self.revise_steps)
+        return plan(*self.shape, schedule, self.block_length)
 
     def scheduled(self, state: State) -> State:
-        if state.frame.infills and self.cache != "none":
-            raise RedraftError("sampler.cache needs a window with nothing given in it.")
         schedule, rows = resolve(self.schedule, SCHEDULES), state.masked.sum(1).tolist()
+        if self.anchor:  # A block keeps its pace, however much of it the prompt takes.
+            rows = [self.plan[-1].end] * len(rows)
         counts = {gaps: reveals_for(gaps, self.plan, schedule) for gaps in set(rows)}
         reveals = state.reveals.new_tensor([counts[gaps] for gaps in rows])
         only_ranks = type(resolve(self.order, ORDERS)).choose is Order.choose
-        strays = self.opener or self.threshold or self.revise == "remask"
+        strays = self.opener or self.threshold or self.anchor or self.revise == "remask"
         exact = set(rows) == {self.shape[0]} and only_ranks and not strays
         return replace(state, reveals=reveals, total=len(self.plan), on_schedule=exact)
 
     def _eligible(self, state: State, step: Step) -> tuple[Positions, float | Tensor]:
         """The block's masks, and the noise level: the share of its masks that a window has left."""
         batch, length = len(state.masked), self.shape[0]
-        mask = state.masked & (state.editable.cumsum(1) <= step.end)
+        mask = state.masked & (state.editable.cumsum(1) + state.frame.lead[:, None] <= step.end)
         if state.on_schedule:
             return Positions(mask, [step.masks] * batch), (step.masks + length - step.end) / length
         in_block, in_window = torch.stack([mask.sum(1), state.masked.sum(1)]).tolist()

@@ -1,7 +1,7 @@
 """Cut texts of any length into overlapping windows that the backbone can read."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -15,6 +15,8 @@ from redraft.records import Record
 
 # The share of a window, on each side, that is context and belongs to its neighbour.
 CONTEXT_SHARE = 8
+# On a CPU, one more forward pass costs about as much as so many tokens.
+MOST_PADDING = 24
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Window(NamedTuple):
     core: range
 
     @property
+    def size(self) -> int:
+        return len(self.prompt) + len(self.span)
+
+    @property
     def in_passage(self) -> slice:
         return slice(self.core.start, self.core.stop)
 
@@ -81,15 +87,28 @@ def _windows(backbone: Backbone, index: int, passage: Passage) -> Iterator[Windo
             yield Window(index, prompt, span, core)
 
 
+def _batches(windows: list[Window], size: int, pays_for_padding: bool) -> Iterator[list[Window]]:
+    """Of windows of like lengths. A large batch gains a CPU little, so it gets less padding."""
+    batch: list[Window] = []
+    tokens = 0
+    for window in sorted(windows, key=lambda window: window.size):
+        padding = len(batch) * window.size - tokens
+        if len(batch) == size or (pays_for_padding and padding > MOST_PADDING):
+            yield batch
+            batch, tokens = [], 0
+        batch.append(window)
+        tokens += window.size
+    yield from [batch] * bool(batch)
+
+
 def window_batches(
     backbone: Backbone, passages: Sequence[Passage], seed: int, batch_size: int
 ) -> Iterator[tuple[list[Window], State]]:
     """Every window that has an active position, in batches, with those positions editable."""
     windows = [w for i, passage in enumerate(passages) for w in _windows(backbone, i, passage)]
-    if len(windows) > batch_size:  # Long texts: windows of one length pad each other least.
-        windows.sort(key=lambda window: len(window.prompt) + len(window.span))
-    for first in range(0, len(windows), batch_size):
-        batch = windows[first : first + batch_size]
+    for batch in _batches(
+        windows, batch_size, backbone.device.type == "cpu" and not backbone.fixed_length
+    ):
         pairs = [(passages[window.passage], window) for window in batch]
         frame = Frame.around(
             backbone,
@@ -98,6 +117,7 @@ def window_batches(
             lengths=[len(window.span) for window in batch],
             streams=Streams.of(seed, [(passage.key, w.span.start) for passage, w in pairs]),
         )
+        frame = replace(frame, is_finished=backbone.sight == "blocks")
         tokens = pad([passage.tokens[w.span.start : w.span.stop] for passage, w in pairs], 0)
         active = pad([[p.active[i] and i in w.core for i in w.span] for p, w in pairs], False)
         tokens, active = tokens.to(backbone.device), active.to(backbone.device)

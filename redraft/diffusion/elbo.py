@@ -32,8 +32,7 @@ def negative_elbo(logits: Tensor, clean: Tensor, noisy: Tensor, t: Tensor, noise
     log_ratio = torch.where(noisy == clean, odds.log1p(), 0.0) - lift_noisy
     itakura_saito = log_ratio.expm1() - log_ratio
 
-    c = noise.uniform_rate(t)
-    g = c + c * (1 - 2 * t) / (2 * t)
+    c, g = noise.uniform_rate(t), noise.uniform_inflow(t)
     kept = g / noise.choices / ((1 - t) * (1 - t + c / noise.choices))
     weight = torch.where(noisy == clean, kept, g / ((1 - t) * c))
     return torch.where(masked, 1 / (t * (1 - t)), weight) * (kl + itakura_saito)

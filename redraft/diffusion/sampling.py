@@ -55,7 +55,16 @@ def _invert(weights: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
     return index, share.clamp(0, 1 - 2**-53)
 
 
-def categorical(logits: Tensor, draws: Tensor, temperature: float = 1.0) -> Tensor:
+def _nucleus(weights: Tensor, top_p: float) -> Tensor:
+    """``[N, V]`` probabilities, with zeros outside the fewest ids that have ``top_p`` together."""
+    falling = weights.sort(descending=True).values
+    count = (falling.cumsum(-1, dtype=torch.float64)[:, :-1] < top_p).sum(-1, keepdim=True)
+    return weights * (weights >= falling.gather(1, count))
+
+
+def categorical(
+    logits: Tensor, draws: Tensor, temperature: float = 1.0, top_p: float = 1.0
+) -> Tensor:
     """Sample ``[N]`` ids from softmax(``logits`` / temperature), given ``[N]`` uniform draws.
 
     The cumulative distribution is float64, since lower precision drops the tail and flatters
@@ -67,6 +76,7 @@ def categorical(logits: Tensor, draws: Tensor, temperature: float = 1.0) -> Tens
     weights = (logits if temperature == 1 else logits.float() / temperature).softmax(
         -1, torch.float32
     )
+    weights = _nucleus(weights, top_p) if top_p < 1 else weights
     size = math.isqrt(weights.shape[1])
     blocks = F.pad(weights, (0, -weights.shape[1] % size)).unflatten(1, (-1, size))
     block, share = _invert(blocks.sum(-1), draws[:, None])

@@ -19,6 +19,7 @@ from redraft.editing.sentences import Sentence
 from redraft.editing.slips import slips
 from redraft.editing.suspicions import suspicions
 from redraft.editing.verification import verified
+from redraft.errors import RedraftError
 from redraft.records import Record
 from redraft.settings import Size, settings
 
@@ -59,6 +60,16 @@ class Editor(Correction):
         return replace(self, method="probe") if probes else self
 
     def revise(self, work: Work) -> dict[int, list[Record]]:
+        if work.backbone.sight == "blocks":
+            raise RedraftError(
+                "correction=careful judges a word by both its sides, and this backbone sees "
+                "nothing after a block. Use correction=nll, or mend with backbone=roberta."
+            )
+        if not work.backbone.noise.has_masks:
+            raise RedraftError(
+                "correction=careful masks words, and this backbone has never seen a mask. "
+                "Use correction=nll."
+            )
         codec, editor = work.backbone.codec, self.suited_to(work.backbone.checkpoint)
         special = codec.tokenizer.convert_ids_to_tokens(sorted(codec.special_ids))
         protection = Protection(self.protect, self.keep, filter(None, special))

@@ -291,7 +291,8 @@ def share_a_stem(old: str, new: str) -> bool:
 
 def share_a_group(old: str, new: str) -> bool:
     """Whether two small words do the same job, as two prepositions do."""
-    return any({folded(old), folded(new)} <= group for group in _GROUPS)
+    pair = {folded(old), folded(new)}
+    return any(pair <= group for group in _GROUPS)
 
 
 def is_small(word: str) -> bool:

@@ -27,7 +27,9 @@ def _scored(work: Work, draft: Record, text: str, locked: bytearray) -> tuple[li
     for old, *new in word_diff(draft.text, text):
         end, first = start + len(old), max(0, start - _AROUND)
         if new and not any(locked[start:end]):
-            around = Sentence(draft.text[first : end + _AROUND], [], bytearray(), False, draft.id)
+            around = Sentence(
+                draft.text[first : end + _AROUND], [], bytearray(), False, example=draft.id
+            )
             spans[Candidate(around, start - first, end - first, new[0], OUT_OF_PLACE)] = start, end
         start = end
     verified(Judge(work.backbone, work.batch_size), list(spans), caution=-float("inf"))

@@ -93,10 +93,18 @@ def of_training(config: Composed, length: str | None) -> Inert:
 def of_sampler(sampler: Sampler, checkpoint: Checkpoint, varied: Collection[str] = ()) -> Inert:
     """Of the ``sampler`` group, where a study sets the ``varied`` options."""
     order = getattr(sampler, "order", None)
-    if order in ("random", "left_to_right") and "sampler.order" not in varied:
+    if (
+        order in ("random", "left_to_right")
+        and not getattr(sampler, "threshold", None)
+        and "sampler.order" not in varied
+    ):
         yield ["sampler.eos_anneal"], f"sampler.order={order} ranks by no logit"
+    if getattr(sampler, "temperature", None) == 0 and "sampler.temperature" not in varied:
+        yield ["sampler.top_p"], "decoding is greedy without a sampler.temperature"
     if getattr(sampler, "revise", None) == "none" and "sampler.revise" not in varied:
-        yield ["sampler.revise_margin"], "sampler.revise is none"
+        yield ["sampler.revise_margin", "sampler.revise_threshold"], "sampler.revise is none"
+    elif getattr(sampler, "revise_threshold", None) is not None:
+        yield ["sampler.revise_margin"], "sampler.revise_threshold stands in for it"
     elif hasattr(sampler, "revise") and checkpoint.only_masks:
         yield ["sampler.revise_margin"], "a mask-only backbone has no opinion on a visible token"
 
@@ -111,7 +119,9 @@ def of_examples(examples: Sequence[Example]) -> Inert:
     """What the rows decide themselves."""
     if all(example.draft is not None for example in examples):
         yield ["sampler", "planner"], "every row has a draft, and none is generated"
-    elif all(example.infill for example in examples):
+    elif not any(example.prompt or example.prefill for example in examples):
+        yield ["sampler.guidance"], "there is no prompt to guide by"
+    if all(example.infill for example in examples):
         yield ["sampler.eos_anneal"], "a gap in a text takes no end token"
         if not any(None in (example.infill or ()) for example in examples):
             yield ["sampler.length"], "the rows give the lengths of their gaps"

@@ -9,10 +9,10 @@ from pydantic import ConfigDict, Field, SkipValidation, validate_call
 from torch import Tensor
 
 from redraft.backbones import Backbone
+from redraft.decoding.likelihood import nats_at_times
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.review import Reviewer
 from redraft.decoding.windows import Passage, window_batches
-from redraft.diffusion.elbo import negative_elbo
 from redraft.metrics.base import Summed, perplexity
 from redraft.metrics.intervals import Array
 from redraft.records import Record
@@ -79,22 +79,7 @@ class SelfPerplexity(BackboneMetric):
         return {cls.name: perplexity(totals)}
 
     def per_token(self, reader: Reader) -> Tensor:
-        state, clean, noise = reader.state, reader.state.tokens, self.backbone.noise
-        total = torch.zeros_like(clean, dtype=torch.float64)
-        for point, t in enumerate(self.times):
-            time = total.new_tensor(t)
-            draws = state.frame.streams.uniform(clean.shape[1], "elbo", point)
-            noisy = noise.corrupt(clean, time, draws)
-            # Under pure masking a visible token weighs nothing.
-            wanted = Positions(state.editable & ((noisy == noise.mask_id) | bool(noise.p_uniform)))
-            if len(wanted):
-                x, z = wanted.take(clean), wanted.take(noisy)
-                nats = [
-                    negative_elbo(logits, x[c], z[c], time.expand(len(logits)), noise)
-                    for c, logits in self.backbone.predictions(reader.hidden(noisy, t, wanted))
-                ]
-                total[wanted.mask] += torch.cat(nats)
-        return total / len(self.times)
+        return nats_at_times(reader, self.times)
 
 
 class SelfAccuracy(BackboneMetric):

@@ -48,7 +48,7 @@ def heuristics(sampler: Unmask, length: int, noise: Noise, infills: bool) -> dic
     if sampler.block_length is None:
         size = 32 if length > 64 else 8
         found[f"blocks of {size}"] = replace(plain, block_length=size)
-    if noise.corrupts_visible_tokens and sampler.revise == sampler.cache == "none":
+    if noise.corrupts_visible_tokens and sampler.revise == "none" and not sampler.approximates:
         revised = ["confidence", "left_to_right", *(name for name in found if "threshold" in name)]
         found |= {f"{name}, revised": replace(found[name], revise="replace") for name in revised}
     return found

@@ -59,7 +59,8 @@ class Observation(NamedTuple):
         """``preferred``, ``[B, L]``, is the base order's own choice, which ranks first."""
         assert view.certainty is not None
         state, step = view.reader.state, view.step
-        gaps = int(state.editable.sum(1).max())
+        own_gaps = state.editable.sum(1, keepdim=True)
+        gaps = int(own_gaps.max())
         places = state.editable.byte().argsort(dim=1, descending=True, stable=True)[:, :gaps]
         eligible = view.eligible.gather(1, places)
         by_score = view.scores.nan_to_num().argsort(descending=True, stable=True).argsort()
@@ -80,11 +81,11 @@ class Observation(NamedTuple):
         )
         columns = [
             *(feature.gather(1, places) for feature in own),
-            torch.arange(gaps, device=places.device) / gaps,
+            torch.arange(gaps, device=places.device) / own_gaps,
             eligible.cumsum(1) / count,
             rank / count,
             rank < share,
-            state.masked.sum(1, keepdim=True) / gaps,
+            state.masked.sum(1, keepdim=True) / own_gaps,
             share / count,
             torch.full_like(count, step.steps_left).reciprocal() * 2,
             (eligible.cumsum(1) / share).clamp(max=4) / 2,

@@ -67,7 +67,7 @@ def stop_settled(state: State, codec: Codec, sampler: Unmask) -> State:
 def distinct_rows(state: State) -> tuple[Tensor, Tensor]:
     """The first of each set of equal rows, and for every row the number of its set."""
     cache = [] if state.frame.cache is None else [state.frame.cache.slots[:, None]]
-    rows = torch.cat([state.frame.rows[:, None], state.tokens, *cache], 1)
+    rows = torch.cat([state.frame.rows[:, None], state.tally[:, None], state.tokens, *cache], 1)
     distinct, group = rows.unique(dim=0, return_inverse=True)
     every = torch.arange(len(rows), device=rows.device)
     return every[: len(distinct)].scatter_reduce(0, group, every, "amin", include_self=False), group
@@ -115,6 +115,11 @@ class Explorer:
         if any(example.infill for example in examples):
             raise RedraftError(
                 "An opening needs an empty window. For infilling, use planner=default."
+            )
+        if backbone.blocks_from_start:
+            raise RedraftError(
+                "An opening needs a whole first block, and in this backbone's the prompt takes a "
+                "part. Use planner=default."
             )
         self.backbone, self.examples, self.reward = backbone, examples, reward
         self.sampler = sampler.resolved(backbone)

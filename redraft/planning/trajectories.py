@@ -91,7 +91,7 @@ def explore(
         state = stop_settled(state, backbone.codec, sampler)
         first, group = distinct_rows(state)
         if (view := sampler.predict(backbone, state[first])) is None:
-            return state.advance(state.tokens, state.masked)
+            return sampler.step(backbone, state)  # It has no work, and costs nothing.
         chosen = view.eligible[group]
         if not view.step.closes_block:
             seen = planner.observe(view).rows(group)

@@ -19,6 +19,12 @@ def _grader(version: str) -> dict[str, str]:
     return {"_target_": _GRADERS.get(version, version)}
 
 
+def _sampler(options: dict[str, Any]) -> dict[str, Any]:
+    """With the values that later options had in effect. No backbone had an exact cache then."""
+    cache = {"cache": "auto"} if options.get("cache") == "none" else {}
+    return options | cache | {"revise": "none", "guidance": 0.0, "top_p": 1.0}
+
+
 def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str, Any]:
     """A run's manifest. ``config`` holds the corrector's class, which version 1 left out."""
     settings = manifest["settings"] | {"trainer": None}
@@ -30,7 +36,7 @@ def migrate_run(manifest: dict[str, Any], config: Mapping[str, Any]) -> dict[str
         settings["planner"].pop("_target_", None)
         if "pool" in settings["planner"]:  # A recipe, which could only be an opening's.
             settings["planner"]["_target_"] = "redraft.planning.recipe.Recipe"
-        settings["sampler"] = settings["sampler"] and settings["sampler"] | {"revise": "none"}
+        settings["sampler"] = settings["sampler"] and _sampler(settings["sampler"])
     if "study" in settings:
         settings["study"] = settings["study"] | {"plugins": None}
     scorers = {name: scorer | {"file": name} for name, scorer in manifest["scorers"].items()}
@@ -42,7 +48,7 @@ def migrate_store(description: dict[str, Any]) -> dict[str, Any]:
     if description["format_version"] > 1:
         return description
     settings = dict(description["settings"])
-    sampler = settings["sampler"] | {"_target_": "redraft.decoding.unmask.Unmask", "revise": "none"}
+    sampler = _sampler(settings["sampler"]) | {"_target_": "redraft.decoding.unmask.Unmask"}
     reward = {"reward": _grader(settings["reward"])}
     return {"settings": settings | {"sampler": sampler, "trainer": None}, "reward": reward}
 

@@ -81,7 +81,7 @@ def built_in(sampler: Unmask, length: int, noise: Noise, infills: bool) -> Metho
         "ancestral": Ancestral(length=sampler.length),
         "ReMDM": Remdm(length=sampler.length, temperature=sampler.temperature or 0.0),
     }
-    if sampler.cache == "none":
+    if not sampler.approximates:
         fixed["confidence, remasked"] = replace(plain, revise="remask")
     methods = {name: [Variant(method)] for name, method in fixed.items()}
     for rounds in (1, 2):

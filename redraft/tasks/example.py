@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from redraft.errors import RedraftError
@@ -92,6 +92,16 @@ def examples_of(texts: Prompts, are_drafts: bool) -> list[Example]:
         key = content_key(repeats, prompt, draft)
         examples.append(Example(str(number), key, prompt, draft=draft, messages=messages))
     return examples
+
+
+def repeated(examples: Sequence[Example], count: int) -> list[Example]:
+    """Each so many times, numbered anew. The first of them draws as the example itself would."""
+    if type(count) is not int or not 1 <= count <= MAX_STEPS:
+        raise RedraftError(f"n should be a whole number from 1 to {MAX_STEPS:,}, not {count!r}.")
+    copies = (
+        replace(e, key=f"{e.key}#{n}" if n else e.key) for e in examples for n in range(count)
+    )
+    return [replace(example, id=str(number)) for number, example in enumerate(copies, 1)]
 
 
 def checked_infill(pieces: Any) -> Infill:

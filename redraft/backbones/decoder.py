@@ -1,7 +1,7 @@
-"""A transformers decoder run with no causal mask, which is what LLaDA and Dream both are."""
+"""A transformers decoder run without its causal mask, which is what most diffusion LMs are."""
 
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -23,21 +23,18 @@ def rope_of(config: dict[str, Any]) -> dict[str, Any]:
     return rope | {"rope_type": kind, "rope_theta": rope.get("rope_theta") or config["rope_theta"]}
 
 
-class Bidirectional(Backbone):
-    """A mask-only denoiser with no time input."""
-
-    # How many positions to the left of a token its prediction comes out.
-    shift: ClassVar[int] = 0
+class Decoder(Backbone):
+    """A denoiser with no time input."""
 
     @classmethod
-    def of(cls, model: Any, codec: Codec, folder: Path) -> Self:
+    def of(cls, model: Any, codec: Codec, folder: Path, defaults: Defaults | None = None) -> Self:
         return cls(
             network=model.model,
             head=model.lm_head,
             codec=codec,
             noise=Noise(model.config.vocab_size, codec.mask_id),
             max_length=model.config.max_position_embeddings,
-            defaults=Defaults(length=256, steps=128),
+            defaults=defaults or Defaults(length=256, steps=128),
             folder=folder,
         )
 
@@ -60,17 +57,34 @@ class Bidirectional(Backbone):
         first = 0 if attention_mask is None else attention_mask.long().argmax(1, keepdim=True)
         return select(states, (at - self.shift).clamp(min=first))
 
-    def hidden_cached(
-        self, tokens: Tensor, attention_mask: Tensor | None, at: Tensor, cache: KeyValues
+    def attend(
+        self, tokens: Tensor, positions: Tensor, visible: Tensor, cache: KeyValues | None = None
     ) -> Tensor:
-        every = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens)
-        positions = cache.fresh if cache.layers else every
         dtype = next(self.network.parameters()).dtype
-        bias = torch.zeros(len(tokens), 1, 1, tokens.shape[1], dtype=dtype, device=tokens.device)
-        if attention_mask is not None:
-            bias.masked_fill_(attention_mask[:, None, None] == 0, torch.finfo(dtype).min)
-        states = self.network(
-            tokens.gather(1, positions), attention_mask=bias, position_ids=positions, cache=cache
+        bias = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
+        return self.network(
+            tokens, attention_mask=bias[:, None], position_ids=positions, cache=cache
         ).last_hidden_state
-        index = at - self.shift - positions[:, :1]
-        return select(states, index.clamp(0, states.shape[1] - 1))
+
+
+class BlockCausal(Decoder):
+    """A token sees its own block and the earlier ones, so a finished block's keys are final."""
+
+    sight = "blocks"
+
+    def hidden(
+        self,
+        tokens: Tensor,
+        t: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        at: Tensor | None = None,
+    ) -> Tensor:
+        real = (
+            torch.ones_like(tokens, dtype=torch.bool)
+            if attention_mask is None
+            else attention_mask.bool()
+        )
+        positions = (real.cumsum(1) - 1).clamp(min=0)
+        blocks = positions // (self.defaults.block_length or 1)
+        visible = real[:, None] & (blocks[:, None] <= blocks[..., None])
+        return select(self.attend(tokens, positions, visible), at)

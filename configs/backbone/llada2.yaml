@@ -1,0 +1,3 @@
+defaults: [mini, _self_]
+
+path: inclusionAI/LLaDA2.0-mini

@@ -1,0 +1,3 @@
+defaults: [mini, _self_]
+
+path: kuleshov-group/mdlm-owt

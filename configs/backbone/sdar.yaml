@@ -1,0 +1,3 @@
+defaults: [mini, _self_]
+
+path: JetLM/SDAR-1.7B-Chat
