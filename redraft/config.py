@@ -61,6 +61,8 @@ def _groups(job: str, choices: Mapping[str, str]) -> Config:
     config = cast(Config, OmegaConf.to_container(composed))
     if config["job"] not in _JOBS[job]:
         raise RedraftError(f"experiment={choices['experiment']} is for `redraft train`.")
+    if not config.pop("has_masks", True) and "sampler" not in choices:
+        return _groups(job, {**choices, "sampler": "adaptive"})
     if not config.pop("corrects", True) and job == "evaluate" and "correction" not in choices:
         config["correction"] = {}
     return config

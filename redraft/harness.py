@@ -48,6 +48,7 @@ def _pipeline(options: Mapping[str, Any], device: torch.device) -> Pipeline:
         raise no_such_option(name, [*_GROUPS, "pretrained", "draws"])
     words = [f"{name}={x if isinstance(x, str) else json.dumps(x)}" for name, x in options.items()]
     config = compose("evaluate", words + ["correction=none"] * ("correction" not in options))
+    config.pop("needs_file", None)  # The harness brings the texts.
     parts = Parts(config)
     idle = [inert.of_sampler(parts.sampler, parts.checkpoint), inert.of_training(config, None)]
     idle += [inert.of_corrector(parts.corrector, parts.checkpoint)] if parts.corrector else []

@@ -56,6 +56,7 @@ JOBS = [
     ("train", "planner=opening task=text task.prompt=null"),
     ("evaluate", "sampler=remdm"),
     ("evaluate", "sampler=adaptive"),
+    ("evaluate", "task.fewshot=1 backbone.path=sdar correction=none"),
     ("evaluate", "sampler=wino backbone.path=qwen3_mdlm backbone.attention=full"),
     ("evaluate", "sampler.revise=replace sampler.revise_threshold=0.5 sampler.revise_steps=1"),
     ("evaluate", "correction=careful task=text task.path=notes.txt task.prompt=null"),
@@ -149,7 +150,7 @@ def files():
     Path("prompt.txt").write_text("{question}")
     Path("grid.yaml").write_text("correction.k: 1\nsampler.steps: 2")
     Path("methods.yaml").write_text("a: {sampler.order: entropy}\nb: {sampler.order: spaced}")
-    for name in ("gidd", "llada", "qwen3_mdlm"):
+    for name in ("gidd", "llada", "qwen3_mdlm", "sdar"):
         Path(name).symlink_to(GOLDEN / name)
 
 
@@ -188,7 +189,7 @@ def test_that_test_fails_without_the_rule(files, reads, monkeypatch):
         ("evaluate", "correction=careful correction.protect=[dates]", "correction.protect"),
         ("study", "planner=paper", "no planner is trained or given"),
         ("study", "study.quality=entropy", "sets higher_is_better"),
-        ("study", "experiment=repair", "Give the text to mend"),
+        ("study", "experiment=repair", "Give the text to work on"),
         ("evaluate", "correction.temperature=1e-40", "0, which is greedy, or at least 1e-6"),
         ("evaluate", "sampler.temperature=1e300", "sampler.temperature is"),
         ("evaluate", "sampler.steps=1000000000", "less than or equal to 65536"),

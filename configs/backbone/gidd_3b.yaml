@@ -1,8 +1,6 @@
 # @package _global_
-# It has never seen a mask.
-defaults:
-  - override /sampler: adaptive
-
 backbone:
   _target_: redraft.backbones.Checkpoint
   path: dvruette/gidd-unif-3b
+
+has_masks: false # so the sampler is `adaptive`, unless you choose one

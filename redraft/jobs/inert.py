@@ -55,7 +55,10 @@ def of_task(task: Task, trains: bool) -> Inert:
     """Of the ``task`` group, in a job that ``trains`` a planner or not."""
     reads_training = trains or task.split in ("train", "validation")
     if not reads_training:
-        yield ["task.train_path"] * (task.split is None), "nothing here reads training prompts"
+        yield (
+            ["task.train_path"] * (task.split is None and not task.fewshot),
+            "nothing here reads training prompts",
+        )
     if not trains and task.split != "train":
         yield ["task.train_limit"], "nothing here reads training prompts"
     if task.train_path and task.split in ("train", "validation"):

@@ -62,7 +62,7 @@ class Parts:
         self._left_out = 0
         self.scored: Sequence[Example] = ()
         if config.get("needs_file") and self.task.path is None:
-            raise RedraftError("Give the text to mend with task.path=FILE.")
+            raise RedraftError("Give the text to work on with task.path=FILE.")
 
     def examples(self) -> list[Example]:
         """The examples to score: the task's, less any that the planner was trained on."""

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from redraft.errors import RedraftError
 from redraft.hashing import seed_from
@@ -16,7 +16,7 @@ from redraft.plugins import pluggable, resolve
 from redraft.records import Infill, Record
 from redraft.settings import settings
 from redraft.tasks import columns
-from redraft.tasks.builder import MAX_EXAMPLES, ExampleBuilder
+from redraft.tasks.builder import MAX_EXAMPLES, ExampleBuilder, Shot
 from redraft.tasks.example import Example, checked_infill
 from redraft.tasks.files.rewriting import rewritten
 from redraft.tasks.files.rows import Row, read_rows, read_text
@@ -47,6 +47,7 @@ class Task:
         paragraphs: whether a row of a .txt or .md file is a paragraph or a Markdown block, and not
             a line. None is true for ``correction=careful``.
         prompt, prompt_file: a template in place of the task's, with ``{column}`` slots.
+        fewshot: so many training problems, with their answers, go before each prompt.
         reward: a plug-in, ``(text, row) -> float``, in place of the task's.
         reward_timeout: the seconds that the plug-in may take for one answer.
         prefill: the start of every reply.
@@ -63,6 +64,7 @@ class Task:
     prompt: str | None = None
     prompt_file: Path | None = None
     prefill: str | None = None
+    fewshot: Annotated[int, Field(ge=0, le=256)] = 0
     reward: Annotated[Any, pluggable("task.reward", {})] | None = None
     reward_timeout: PositiveFloat = 60
     seed: int = 0
@@ -103,6 +105,10 @@ class Task:
     def reply(self, row: Mapping[str, Any]) -> str | None:
         """A right reply to a row, for a backbone to learn. It follows the prefill."""
         return None
+
+    def worked_reply(self, row: Mapping[str, Any]) -> str | None:
+        """The reply that a few-shot example shows, with any reasoning that its row has."""
+        return self.reply(row) or str(row.get("draft") or row.get("answer") or "")
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         """The task's own reward for an answer."""
@@ -157,7 +163,7 @@ class Task:
         def load(split: Split, path: Path | None, limit: int | None) -> list[Example]:
             rows = self.read(path.expanduser()) if path else self.source(split)
             limit = limit or (None if path else self.default_sizes.get(split))
-            return self._builder.build(islice(rows, limit), needs_drafts)
+            return self._builder.build(islice(rows, limit), needs_drafts, self._shots)
 
         if max(self.limit or 0, self.train_limit or 0) > MAX_EXAMPLES:
             raise RedraftError(f"task.limit is over the limit of {MAX_EXAMPLES:,} examples.")
@@ -203,6 +209,21 @@ class Task:
     def has_own_template(self) -> bool:
         """Whether the user's template stands in for the task's."""
         return self.prompt is not None or self.prompt_file is not None
+
+    @cached_property
+    def _shots(self) -> list[Shot]:
+        """One more than ``fewshot``, for a training problem that is among them itself."""
+        if not self.fewshot:
+            return []
+        if self.train_path is None and not self.has_grader:
+            raise RedraftError("task.fewshot needs solved examples. Give them as task.train_path.")
+        rows = self.read(self.train_path.expanduser()) if self.train_path else self.source("train")
+        shots = list(map(self._builder.shot, islice(rows, self.fewshot + 1)))
+        if len(shots) < self.fewshot:
+            raise RedraftError(
+                f"task.fewshot={self.fewshot}, and task.train_path has {len(shots)} rows."
+            )
+        return shots
 
     @cached_property
     def _builder(self) -> ExampleBuilder:

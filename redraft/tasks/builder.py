@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from redraft.errors import RedraftError, no_such_option
 from redraft.hashing import digest
@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from redraft.tasks.base import Task
 
 MAX_EXAMPLES = 5_000_000
+
+
+class Shot(NamedTuple):
+    """A few-shot example: the hash of its ``problem``, and its prompt and reply as one ``text``."""
+
+    problem: str
+    text: str
 
 
 class ExampleBuilder:
@@ -41,7 +48,9 @@ class ExampleBuilder:
         aliases = (alias for aliases in task.required.values() for alias in aliases)
         self.known = {*names, *aliases, *filter(None, self.renaming.values())}
 
-    def build(self, rows: Iterable[Row], needs_drafts: bool) -> list[Example]:
+    def build(
+        self, rows: Iterable[Row], needs_drafts: bool, shots: Sequence[Shot] = ()
+    ) -> list[Example]:
         """The rows' examples. If drafts matter, none may be lost to a gap or another name."""
         examples: list[Example] = []
         places: dict[str, str] = {}
@@ -50,7 +59,7 @@ class ExampleBuilder:
         for place, cells in rows:
             seen |= dict.fromkeys(cells)
             try:
-                example = self._example(columns.renamed(cells, self.renaming))
+                example = self._example(columns.renamed(cells, self.renaming), shots)
             except (ValueError, TypeError) as error:
                 raise RedraftError(f"{place}: {error}.") from error
             example.row = len(examples)
@@ -75,6 +84,20 @@ class ExampleBuilder:
             self._refuse_stray_drafts(list(seen))
         return examples
 
+    def shot(self, row: Row) -> Shot:
+        """A row as a few-shot example."""
+        task, cells = self.task, columns.renamed(row.fields, self.renaming)
+        try:
+            example = self._example(cells)
+            reply = task.worked_reply(
+                task.parse(columns.with_required(cells, task.required, task.gold))
+            )
+            if not reply or example.infill:
+                raise ValueError("task.fewshot needs a prompt with an 'answer' or a 'draft' here")
+        except (ValueError, TypeError) as error:
+            raise RedraftError(f"{row.place}: {error}.") from error
+        return Shot(example.problem, f"{example.prompt}\n{example.prefill}{reply}")
+
     def _check_renaming(self, seen: Sequence[str]) -> None:
         for ours, theirs in self.renaming.items():
             if theirs is not None and theirs not in seen:
@@ -90,7 +113,7 @@ class ExampleBuilder:
                 f"task.columns.draft={name}. To generate new ones, give task.columns.draft=null."
             )
 
-    def _example(self, cells: dict[str, Any]) -> Example:
+    def _example(self, cells: dict[str, Any], shots: Sequence[Shot] = ()) -> Example:
         """A row's example. Its id and key are empty unless the row has an id."""
         task, slots = self.task, self.template.slots
         asks = next((n for n in ("question", "problem", "prompt") if n in slots), None)
@@ -110,6 +133,10 @@ class ExampleBuilder:
         infill = task.infill(fields) if draft is None else None
         question = [earlier, *(str(fields[name]) for name in asked), *([infill] if infill else [])]
         problem = digest(*question)[:16] if prompt or infill else ""
+        if shown := [shot.text for shot in shots if shot.problem != problem][: task.fewshot]:
+            prompt, messages = as_prompt(
+                [*earlier, last | {"content": "\n\n".join([*shown, last["content"]])}]
+            )
         references = None if draft is None else columns.references(cells.get("reference"))
         return Example(
             id_, id_, prompt, prefill, draft, kept, messages, problem, infill, references

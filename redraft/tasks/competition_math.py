@@ -49,6 +49,9 @@ class Math(Task):
     def reply(self, row: Mapping[str, Any]) -> str:
         return answers.in_format(f"\\boxed{{{row['answer']}}}")
 
+    def worked_reply(self, row: Mapping[str, Any]) -> str:
+        return str(row.get("solution", "")) + self.reply(row)
+
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         """Several values are right if each is the answer, or if together they are."""
         values, gold = list(dict.fromkeys(answers.stated_values(text))), row["answer"]

@@ -23,16 +23,19 @@ class Gsm8k(Task):
         return self.read(hub_file("openai/gsm8k", f"main/{split}-00000-of-00001.parquet"))
 
     def parse(self, row: dict[str, Any]) -> dict[str, Any]:
-        gold = str(row["answer"]).rpartition("####")[2]
+        steps, _, gold = str(row["answer"]).rpartition("####")
         digits = re.sub(r"\$|(?<=\d)[,\s](?=\d{3}(?!\d))", "", gold.strip().replace("\u2212", "-"))
         if not _GOLD.fullmatch(digits):
             raise ValueError(
                 f"'answer' should be one number, or end in '#### number', not {gold[:40]!r}"
             )
-        return {**row, "answer": str(Fraction(digits))}
+        return {**row, "answer": str(Fraction(digits)), "steps": steps}
 
     def reply(self, row: Mapping[str, Any]) -> str:
         return answers.in_format(f"\\boxed{{{row['answer']}}}")
+
+    def worked_reply(self, row: Mapping[str, Any]) -> str:
+        return re.sub("<<.*?>>", "", row["steps"]) + self.reply(row)  # Less the calculator's notes.
 
     def grade(self, text: str, row: Mapping[str, Any]) -> float:
         stated = set(map(quantity, answers.stated_values(text, any_sentence=True)))
