@@ -104,6 +104,7 @@ PROTECTED = [
     "2024-11-03", "$1,250.50", "seven", "not", "doesn't", "never", "Okafor", "iPhone", "@teh",
     "https://teh.org/teh", "teh@teh.org", "`teh teh`", "teh_teh", "--teh", r"\(teh teh\)",
     "$teh teh$", r"\text{teh {teh teh}}", "[teh teh](teh 'teh teh')", "<b title='teh teh'>",
+    "nai\u0308ve", "hy\u00adphn",
     "<|endoftext|>", "\n\n```\nteh teh\n```\n\n", "\n\n$$\nteh teh\n\nteh\n$$\n\n",
 ]  # fmt: skip
 LAYOUT = [" ", " ", " ", "\n", "\r\n", "  ", "\t", "\n\n", "\n- ", "\n> ", "\n\n## ", ". "]

@@ -121,3 +121,9 @@ def test_a_planner_trains_on_a_block_causal_checkpoint(name):
         samples(run("evaluate", f"{used} batch_size={n} run_dir=at{n}")) for n in (20, 1)
     )
     assert together == alone
+
+
+def test_the_frontier_runs_on_a_block_causal_checkpoint():
+    options = f"backbone.path={GOLDEN / 'sdar'} task.limit=2 sampler.length=8 study.budgets=[1,4]"
+    settings = {row["setting"] for row in samples(run("study", f"study=frontier {options}"))}
+    assert "confidence budget=4" in settings and "confidence budget=1" not in settings

@@ -8,11 +8,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from redraft import Pipeline, RedraftError
 from redraft.backbones import base
+from redraft.decoding import sight
 from redraft.decoding.ancestral import Ancestral
 from redraft.decoding.correct import Corrector
 from redraft.decoding.orders import ORDERS, Order
 from redraft.decoding.reader import Positions, Reader
-from redraft.decoding.schedules import SCHEDULES, plan, progressive
+from redraft.decoding.schedules import SCHEDULES, Step, plan, progressive
 from redraft.decoding.unmask import Unmask
 from redraft.tasks import Example
 
@@ -158,9 +159,9 @@ def test_a_cached_pass_is_exact_while_nothing_changes(golden, name, prompts):
         wanted = torch.zeros(2, 8, dtype=torch.bool)
         wanted[:, begin:end] = True
         exact = Reader(golden[name], state).hidden(window, 0.5, Positions(wanted))
-        cached = Reader(
-            golden[name], replace(state, frame=state.frame.caching(begin, end, everyone))
-        )
+        step = Step(0, 1, 1, 1, begin, end, True, 1)
+        frame = sight.opened(golden[name], state.frame, step, everyone, "dual")
+        cached = Reader(golden[name], replace(state, frame=frame))
         for _ in range(2):
             found = cached.hidden(window, 0.5, Positions(wanted))
             torch.testing.assert_close(found, exact, atol=1e-4, rtol=0)

@@ -42,6 +42,10 @@ class BlockSampler(Sampler):
         return self.block_length or self.shape[0]
 
     @property
+    def fewest_steps(self) -> int:
+        return -(-self.shape[0] // self.grid) if self.anchor else 1
+
+    @property
     def approximates(self) -> bool:
         """Whether its cache changes the result."""
         return self.cache in ("prefix", "dual")

@@ -106,6 +106,11 @@ class Sampler(ABC):
         """The length of the blocks that it decodes in, if it does."""
         return None
 
+    @property
+    def fewest_steps(self) -> int:
+        """The fewest in which it can fill the window."""
+        return 1
+
     def window_length(self, backbone: Backbone, prompt_length: int) -> int:
         """``length``, or more where the last block has to be whole. The surplus is dropped."""
         if self.grid and backbone.blocks_from_start:

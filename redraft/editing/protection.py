@@ -46,6 +46,8 @@ _PATTERNS: dict[Kind, re.Pattern[str]] = {
     "markup": re.compile(r"\[[^\[\]\n]*\]|<[^<>\n]*>|&#?\w+;|:\w+:|[*_`#<>\[\]]"),
 }
 _END_TOKEN = r"<\|[^\s|]+\|>"
+# Combining accents and invisible marks would cut a word into pieces that look misspelt.
+_MARKED = re.compile(_chunk_with("[\u0300-\u036f\u00ad\u200b-\u200d\u2060]"))
 # The digit in "wa1ked" or "0f" is a misread letter.
 _MISREAD = re.compile(r"(?<!\S)(?:[A-Za-z]+[01]|0)[a-z]+(?=[.,;:!?]?(?!\S))")
 
@@ -73,7 +75,7 @@ class Protection:
         for kind in self.kinds:
             yield from getattr(found, kind, ())
             yield from (m.span() for m in _PATTERNS[kind].finditer(text) if m.span() not in misread)
-        for pattern in (self._ends, *self._kept):
+        for pattern in (self._ends, _MARKED, *self._kept):
             yield from (match.span() for match in pattern.finditer(text))
 
     def names(self, sentence: str) -> Iterator[Span]:

@@ -99,7 +99,11 @@ class Frontier(Study):
             spent = 0  # What edits of words cost depends on the text, and shows in the result.
             if isinstance(corrector, Corrector):
                 spent = corrector.steps * corrector.round_cost(start.noise)
-            budgets = [budget for budget in self._budgets(start.gaps) if budget > spent]
+            budgets = [
+                budget
+                for budget in self._budgets(start.gaps)
+                if budget >= spent + sampler.fewest_steps
+            ]
             if not (knob or budgets or self.path is None):
                 raise RedraftError(
                     f"The method '{name}' spends every budget on correction: {spent} forwards."

@@ -78,9 +78,10 @@ def built_in(sampler: Unmask, length: int, noise: Noise, infills: bool) -> Metho
     fixed |= {
         "random": replace(plain, order="random"),
         "progressive": replace(plain, schedule="progressive"),
-        "ancestral": Ancestral(length=sampler.length),
-        "ReMDM": Remdm(length=sampler.length, temperature=sampler.temperature or 0.0),
     }
+    if sampler.anchor is None:  # These two know no blocks.
+        fixed["ancestral"] = Ancestral(length=sampler.length)
+        fixed["ReMDM"] = Remdm(length=sampler.length, temperature=sampler.temperature or 0.0)
     if not sampler.approximates:
         fixed["confidence, remasked"] = replace(plain, revise="remask")
     methods = {name: [Variant(method)] for name, method in fixed.items()}
