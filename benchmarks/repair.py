@@ -107,9 +107,11 @@ def repair_answers(root: Path) -> Iterator[Row]:
         answers += [(task, example) for example in task.examples()]
     doubled = [pair for pair in answers if _DOUBLED.search(pair[1].draft or "")]
     others = [pair for pair in answers if not _DOUBLED.search(pair[1].draft or "")]
-    # One in eight of the doubled ones was looked at while the editor was made.
-    unseen = [pair for number, pair in enumerate(doubled) if number % 8 != 1]
-    chosen = random.Random(0).sample(unseen, 100) + random.Random(0).sample(others, 100)
+    # The other doubled ones were looked at while the editor was made.
+    most = [pair for number, pair in enumerate(doubled) if number % 8 != 1]
+    seen = {id(pair) for pair in random.Random(0).sample(most, 100)}
+    chosen = [pair for pair in most if id(pair) not in seen][:100]
+    chosen += random.Random(1).sample(others, 100)
     records = _mender().run([example for _, example in chosen])
 
     def changed(pattern: str) -> int:

@@ -39,8 +39,9 @@ class DecodingModule(PredictionModule):
         return self.graded(batch, self.sized_for(batch).decode(batch))
 
     def sized_for(self, batch: Sequence[Example]) -> Pipeline:
-        """The pipeline, with a batch size that takes ``batch`` whole and fits the memory."""
-        size = self.largest_batch or max(len(batch), self.pipeline.sequences_at_once)
+        """The pipeline, with a batch size that generates ``batch`` whole and fits the memory."""
+        generated = sum(example.draft is None for example in batch)
+        size = self.largest_batch or max(generated, self.pipeline.sequences_at_once)
         return replace(self.pipeline, batch_size=size)
 
     def graded(self, batch: Sequence[Example], records: list[Record]) -> list[Record]:

@@ -26,6 +26,14 @@ from redraft.settings import MAX_STEPS, checked
 from redraft.tasks.example import Example, Prompts, examples_of, infill_examples, repeated
 
 
+def examples_at_once(
+    examples: Sequence[Example], corrector: Correction | None, sequences: int
+) -> int:
+    """The size of a batch. An editor looks closely at few drafts, so it takes more of them."""
+    only_edits = isinstance(corrector, Editor) and all(e.draft is not None for e in examples)
+    return sequences * 8 if only_edits else sequences
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """A backbone with its decoding settings.
@@ -195,8 +203,9 @@ class Pipeline:
         order = sorted(range(len(examples)), key=lambda index: -examples[index].size)
         records: dict[int, Record] = {}
         decode = self.suited_to(examples).decode
-        for first in range(0, len(order), self.sequences_at_once):
-            batch = order[first : first + self.sequences_at_once]
+        size = examples_at_once(examples, self.corrector, self.sequences_at_once)
+        for first in range(0, len(order), size):
+            batch = order[first : first + size]
             records.update(zip(batch, decode([examples[i] for i in batch]), strict=True))
         return [records[index] for index in range(len(examples))]
 

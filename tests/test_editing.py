@@ -206,3 +206,9 @@ def test_the_bundled_model_keeps_its_digits_unless_nothing_is_protected(mini):
 def test_lines_that_belong_together_are_one_paragraph(parts):
     text = "\n".join(parts)
     assert [text[slice(*span)] for span in paragraphs(text)] == parts
+
+
+def test_formulas_do_not_make_a_text_foreign_and_no_line_is_emptied(golden):
+    draft = "so so it is" + r" \(\frac{ab}{cd} \cdot \mathrm{xy}\)" * 3 + "\n\n,\n\n,\n,"
+    (record,) = Pipeline(golden["llada"], corrector=RECKLESS).correct(draft)
+    assert "so so" not in record.text and record.text.endswith("\n\n,\n\n,\n,")

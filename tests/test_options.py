@@ -103,7 +103,7 @@ def reads(monkeypatch):
         compose(job, [word for word in options.split() if "." not in word.partition("=")[0]])
     for module in [m for name, m in sys.modules.items() if name.startswith("redraft.")]:
         for cls in vars(module).values():
-            if is_dataclass(cls) and hasattr(cls, "__pydantic_fields__"):
+            if isinstance(cls, type) and is_dataclass(cls) and hasattr(cls, "__pydantic_fields__"):
                 monkeypatch.setattr(cls, "__getattribute__", spy, raising=False)
     return seen
 

@@ -107,7 +107,7 @@ def deletion(
     before, after = sentence.text[max(0, start - 1) : start], sentence.text[end : end + 1]
     spans = [(start - 1, end)] if before == " " and after in " ,;:.!?" else []
     if not sentence.text[start].isalnum():
-        spans += [(start, end)] if before != " " and after in " ,;:" else []
+        spans += [(start, end)] if before.strip() and after in " ,;:" else []
     elif after == " " and before in " ":
         spans.append((start, end + 1))
     found = (Candidate(sentence, *span, "", rule, lead=lead) for span in spans)

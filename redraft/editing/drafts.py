@@ -33,13 +33,15 @@ class Draft:
     def cut(self, backbone: Backbone, protection: Protection) -> list[Sentence]:
         """Find the ``sentences`` that the model can judge."""
         codec, draft, tokens = backbone.codec, self.draft, self.draft.tokens or []
-        if codec.mostly_unknown(tokens) or not lexicon.is_english(draft.text):
+        if codec.mostly_unknown(tokens):
             return []
         text, undo = edited(draft.text, self.swaps), _undoing(self.swaps)
         given = _moved(given_spans(codec, draft.infill, tokens) if draft.infill else [], self.swaps)
         opens = not (draft.prompt or draft.prefill)
-        found = sentences_of(text, protection, [*given, *(edit.span for edit in undo)], opens)
-        self.sentences = [sentence for sentence in found if lexicon.is_english(sentence.text)]
+        found = list(sentences_of(text, protection, [*given, *(edit.span for edit in undo)], opens))
+        if not lexicon.is_english(" ".join(sentence.prose for sentence in found)):
+            return []
+        self.sentences = [sentence for sentence in found if lexicon.is_english(sentence.prose)]
         no_prompt = tuple(codec.prompt(""))
         for sentence in self.sentences:
             sentence.example, sentence.prompt = draft.id, no_prompt

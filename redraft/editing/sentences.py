@@ -55,6 +55,11 @@ class Sentence:
     edits: list[Edit] = field(default_factory=list)
     forwards: int = 0
 
+    @property
+    def prose(self) -> str:
+        """With blanks for what is locked. Code and formulas say nothing of its language."""
+        return "".join(" " if mark else c for c, mark in zip(self.text, self.locked, strict=True))
+
     def is_free(self, start: int, end: int, is_double: bool = False) -> bool:
         """Whether a span may be replaced. An empty one must not lie inside a protected text."""
         if start < end:

@@ -10,6 +10,7 @@ from redraft.jobs import inert
 from redraft.jobs.parts import Parts
 from redraft.jobs.plan import Plan
 from redraft.jobs.report import publish
+from redraft.pipeline import examples_at_once
 from redraft.records import Record
 from redraft.report.console import show_edits
 from redraft.report.tables import plain
@@ -55,7 +56,8 @@ def run(config: Composed) -> None:
     with start(parts.options, manifest, config, parts.about(examples, manifest)) as run:
         if decodes:
             parts.rehearse(run)
-            decode(run, partial(parts.pipeline, run.ranks.device), task, examples, parts.batch_size)
+            size = examples_at_once(examples, parts.corrector, parts.batch_size)
+            decode(run, partial(parts.pipeline, run.ranks.device), task, examples, size)
         else:
             decode(run, None, task, examples, parts.options.batch_size or 256)
         if results := parts.measure(run, examples, manifest):
