@@ -88,7 +88,7 @@ def test_a_wrong_file_is_refused_before_any_model_is_looked_for():
         ("planner=default planner.path=.", "there is no planner in"),
         ("experiment=repair", "task.path=FILE"),
         ("sampler.length=99", "exceed the 36 positions"),
-        ("sampler.cache=dual", "needs a LLaDA or Dream"),
+        ("sampler.cache=dual", "takes any attention pattern"),
         ("steps", "not of the form name=value"),
         ("seed=[1", "Cannot read the options"),
     ],

@@ -96,7 +96,10 @@ def test_one_rank_and_two_give_the_same_results():
             if line
         )
         answers = {
-            (row["prompt_hash"], row["filter"]): row["resps"] for row in map(json.loads, lines)
+            (row["prompt_hash"], row["filter"]): row["filtered_resps"]
+            if row["filter"] == "none"
+            else row["resps"][0][0]
+            for row in map(json.loads, lines)
         }
         (summary,) = Path(folder).rglob("results_*.json")
         results.append((json.loads(summary.read_text())["results"], answers))
@@ -105,7 +108,7 @@ def test_one_rank_and_two_give_the_same_results():
     for key, answer in one_answers.items():
         if key[1] == "none":
             numbers = [
-                [float(choice[0][0]) for choice in found] for found in (answer, two_answers[key])
+                [float(choice[0]) for choice in found] for found in (answer, two_answers[key])
             ]
             assert numbers[0] == pytest.approx(numbers[1], rel=1e-4)
         else:

@@ -222,7 +222,7 @@ def test_records_that_no_manifest_vouches_for_are_never_adopted():
 @pytest.mark.parametrize("name", ["corrected.txt", "report.html"])
 def test_an_edited_output_stays(name):
     Path("notes.txt").write_text("so 3\n")
-    options = "task=text task.path=notes.txt"
+    options = "task=text task.path=notes.txt correction=careful"
     (path := run("evaluate", f"{options} metrics=none") / name).write_text("mine")
     with pytest.warns(UserWarning, match=f"{name} is not as Redraft wrote it"):
         assert "bleu" in values(run("evaluate", options))

@@ -41,6 +41,7 @@ TYPED = {
     "shares=[0.5] pool_sizes=[2] eos_anneal=2.5 block_length=5 repeats=2 draws=2 random_at=[0.5] "
     "anchors=[0.4] baseline=b targets=[0.3]",
 }
+BARE = "correction=none metrics=none"
 # Each job, with the options that decide what else it reads.
 JOBS = [
     ("evaluate", ""),
@@ -51,14 +52,21 @@ JOBS = [
     ("evaluate", "task.prompt_file=prompt.txt task.prompt=null sampler.order=random"),
     ("evaluate", "planner=default planner.path=PLANNER backbone.chat=null sampler.length=24"),
     ("evaluate", "sampler=ancestral backbone.path=llada backbone.revision=a backbone.base=b"),
-    ("evaluate", "backbone.path=llada sampler.order=null sampler.cache=dual sampler.threshold=0.9"),
+    (
+        "evaluate",
+        "backbone.path=llada sampler.order=null sampler.cache=dual sampler.threshold=0.9 "
+        "sampler.guidance=null",
+    ),
     ("train", "sampler.revise=replace task.reward=mine.noisy"),
     ("train", "planner=opening task=text task.prompt=null"),
     ("evaluate", "sampler=remdm"),
-    ("evaluate", "sampler=adaptive"),
-    ("evaluate", "task.fewshot=1 backbone.path=sdar correction=none"),
-    ("evaluate", "sampler=wino backbone.path=qwen3_mdlm backbone.attention=full"),
-    ("evaluate", "sampler.revise=replace sampler.revise_threshold=0.5 sampler.revise_steps=1"),
+    ("evaluate", "sampler=adaptive " + BARE),
+    ("evaluate", "task.fewshot=1 backbone.path=sdar " + BARE),
+    ("evaluate", "sampler=wino backbone.path=qwen3_mdlm backbone.attention=full " + BARE),
+    (
+        "evaluate",
+        "sampler.revise=replace sampler.revise_threshold=0.5 sampler.revise_steps=1 " + BARE,
+    ),
     ("evaluate", "correction=careful task=text task.path=notes.txt task.prompt=null"),
     ("evaluate", "backbone=mini_sudoku task.prompt=null task.prefill=null sampler.schedule=single"),
     ("train", "experiment=backbone backbone.path=gidd"),

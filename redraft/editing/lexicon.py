@@ -11,6 +11,11 @@ from rapidfuzz.distance import OSA, Prefix
 
 WORD = re.compile(r"[^\W\d_]+(?:['’][^\W\d_]+)*")
 
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 # Words of one group are taken for each other, though they are spelled far apart.
 _ALIKE = """
 a an the
@@ -41,120 +46,30 @@ quiet quite, right write, sight site cite, than then, their there they're, thing
 threw through though thought, to too, weather whether, were where we're, who's whose,
 your you're
 """
-_GROUPS = [frozenset(line.split()) for line in _ALIKE.strip().splitlines()]
-_SOUND_ALIKE = [frozenset(group.split()) for group in _CONFUSED.split(",")]
+_GROUPS = list(map(_words, _ALIKE.strip().splitlines()))
+_SOUND_ALIKE = list(map(_words, _CONFUSED.split(",")))
 # What people leave out, or put in by mistake.
-SMALL_WORDS = frozenset(
-    [
-        "a",
-        "an",
-        "the",
-        "about",
-        "at",
-        "by",
-        "for",
-        "from",
-        "in",
-        "of",
-        "on",
-        "to",
-        "with",
-        "since",
-        "as",
-        "than",
-        "that",
-        "and",
-        "it",
-        "there",
-        "am",
-        "is",
-        "are",
-        "was",
-        "were",
-        "be",
-        "been",
-        "has",
-        "have",
-        "had",
-        "do",
-    ]
+SMALL_WORDS = _words(
+    """
+    a an the about at by for from in of on to with since as than that and it there am is are was
+    were be been has have had do
+    """
 )
-SAID_TWICE = frozenset(
-    [
-        "had",
-        "that",
-        "do",
-        "her",
-        "very",
-        "really",
-        "so",
-        "many",
-        "much",
-        "far",
-        "long",
-        "big",
-        "bad",
-        "more",
-        "well",
-        "there",
-        "now",
-        "yes",
-        "oh",
-        "ah",
-        "ha",
-        "ho",
-        "hey",
-        "bye",
-        "blah",
-        "knock",
-        "boo",
-        "tut",
-        "chop",
-        "yum",
-        "night",
-        "hear",
-        "wink",
-    ]
+# What people also double on purpose.
+SAID_TWICE = _words(
+    """
+    had that do her very really so many much far long big bad more well there now yes oh ah ha
+    ho hey bye blah knock boo tut chop yum night hear wink
+    """
 )
 _ENDINGS = re.compile(r"(?:e|y|s|es|ies|'s|d|.?ed|ied|n|.?en|.?ing|ly|ily|ally)?")
 _PREFIX = re.compile(r"\A(?:pre|post|non|sub|multi|meta|auto|hyper|micro|nano|bio|anti)(?=.{4})")
 # The commonest words of other languages, which English lists hold too.
-_FOREIGN = frozenset(
-    [
-        "ben",
-        "con",
-        "da",
-        "das",
-        "de",
-        "del",
-        "den",
-        "der",
-        "des",
-        "di",
-        "die",
-        "du",
-        "el",
-        "en",
-        "es",
-        "est",
-        "et",
-        "il",
-        "la",
-        "las",
-        "le",
-        "les",
-        "los",
-        "na",
-        "ne",
-        "non",
-        "par",
-        "que",
-        "se",
-        "sur",
-        "un",
-        "una",
-        "van",
-    ]
+_FOREIGN = _words(
+    """
+    ben con da das de del den der des di die du el en es est et il la las le les los na ne non
+    par que se sur un una van
+    """
 )
 _NEGATING = re.compile(r"\A(?:un|in|im|il|ir|non|dis|mis|anti|ab|a)(?=.{4})")
 _MISREAD = (("0", "o"), ("1", "l"), ("1", "i"), ("rn", "m"))

@@ -30,7 +30,7 @@ _NEUTRAL = (
 # Parts that a module can work without. They count where a stage is given one, and only there.
 _OPTIONAL = {
     "redraft.runs.rounds": ("redraft.runs",),
-    "redraft.pipeline": ("redraft.planning", "redraft.decoding.correct"),
+    "redraft.pipeline": ("redraft.planning", "redraft.decoding.correct", "redraft.editing"),
     "redraft.studies.base": ("redraft.planning",),
     "redraft.lightning_modules.decoding": ("redraft.studies", "redraft.tasks"),
     "redraft.lightning_modules.rollouts": (
