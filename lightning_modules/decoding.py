@@ -39,10 +39,10 @@ class DecodingModule(PredictionModule):
         return self.graded(batch, self.sized_for(batch).decode(batch))
 
     def sized_for(self, batch: Sequence[Example]) -> Pipeline:
-        """The pipeline, with a batch size that generates ``batch`` whole and fits the memory."""
+        """The pipeline, with a batch size that fits the memory: its own, or that of ``batch``."""
         generated = sum(example.draft is None for example in batch)
-        size = self.largest_batch or max(generated, self.pipeline.sequences_at_once)
-        return replace(self.pipeline, batch_size=size)
+        size = self.pipeline.batch_size or max(generated, self.pipeline.sequences_at_once)
+        return replace(self.pipeline, batch_size=min(size, self.largest_batch or size))
 
     def graded(self, batch: Sequence[Example], records: list[Record]) -> list[Record]:
         """The records with their rewards, if there is a task."""

@@ -9,10 +9,10 @@ from itertools import groupby
 from typing import Any
 
 from redraft.backbones import Backbone
+from redraft.decoding.drafting import drafts_of
 from redraft.decoding.unmask import Unmask
 from redraft.lightning_modules.prediction import PredictionModule
 from redraft.pipeline import Pipeline
-from redraft.planning.baselines import answers
 from redraft.planning.rollouts import Reward, distinct_rewards
 from redraft.planning.trajectories import Trajectories, explore
 from redraft.records import Record
@@ -67,7 +67,7 @@ class TrialModule(PredictionModule):
         tried = []
         for name, method in self.methods.items():
             for sampler, examples in _groups(self.backbone, method, batch):
-                records = answers(self.backbone, sampler, examples, self.seed)
+                records = drafts_of(self.backbone, sampler, examples, self.seed, len(examples))
                 for example, record in zip(examples, records, strict=True):
                     key = trial_key(example, sampler.shape[1])
                     row = rows.setdefault(key, {"id": key, "rewards": {}, "forwards": 0})

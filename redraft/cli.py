@@ -90,9 +90,14 @@ def _harness(words: list[str]) -> None:
     if find_spec("lm_eval") is None:
         raise RedraftError("This needs lm-evaluation-harness: pip install 'redraft[harness]'")
     import_module("redraft.harness")
-    names_a_model = any(word.partition("=")[0] in ("--model", "-M") for word in words)
-    runs = bool(words) and words[0] not in ("ls", "validate")
-    sys.argv[1:] = [*words, *["--model", "redraft"] * (runs and not names_a_model)]
+    typed = {word.partition("=")[0] for word in words}
+    if words and words[0] not in ("ls", "validate") and not typed & {"--model", "-M"}:
+        sys.argv[1:] = [*words, "--model", "redraft"]
+    else:
+        sys.argv[1:] = words
+    # The harness's own default is a GPU, whether or not there is one.
+    if "redraft" in sys.argv[1:] and not typed & {"--device", "--config", "-C"}:
+        sys.argv += ["--device", "auto"]
     import_module("lm_eval.__main__").cli_evaluate()
 
 
@@ -104,7 +109,7 @@ def _run(arguments: argparse.Namespace) -> None:
         return
     import yaml
 
-    from redraft.config import compose
+    from redraft.config import check_values, compose
 
     # The imports make a million objects that all stay. Searching them for garbage costs a second.
     gc.disable()
@@ -113,6 +118,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if arguments.show or arguments.plan:
         print(yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True), end="", flush=True)
     if arguments.plan or not arguments.show:
+        check_values(config)
         job = import_module(f"redraft.jobs.{config['job']}")
         gc.freeze()
         gc.enable()

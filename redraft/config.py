@@ -21,7 +21,7 @@ from pydantic_core import to_jsonable_python
 
 from redraft.errors import RedraftError, no_such_option
 from redraft.origin import inherited, refuse_untyped_code, stored_options
-from redraft.plugins import PLUGGABLE, locate
+from redraft.plugins import PLUGGABLE, instantiate, locate
 from redraft.settings import INTERNAL
 
 Config = dict[str, Any]
@@ -157,6 +157,16 @@ def _check_name(word: str, composed: Config, config: Config) -> None:
     classes = tuple(name.removesuffix("_target_") for name in known if name.endswith("._target_"))
     if name not in known and not name.startswith(open_ended + classes * (name != word)):
         raise no_such_option(name, known)
+
+
+def check_values(config: Composed) -> None:
+    """Refuse a wrong value before Lightning is imported. A user's code is left for the job."""
+    for group in {name.partition(".")[0] for name in config.typed if "." in name}:
+        node = config[group] if isinstance(config[group], dict) else {}
+        plugins = (value for name, value in node.items() if f"{group}.{name}" in PLUGGABLE)
+        is_ours = str(node.get("_target_")).startswith("redraft.")
+        if is_ours and not any("." in str(value) for value in plugins):
+            instantiate(group, node)
 
 
 def varied(config: Config, options: Mapping[str, Any]) -> Composed:

@@ -1,11 +1,10 @@
 """The model ``redraft`` of lm-evaluation-harness. It needs the extra ``redraft[harness]``."""
 
 import json
-import os
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from lm_eval.api.instance import Instance
@@ -16,44 +15,15 @@ from torch import Tensor, distributed
 from tqdm import tqdm
 
 from redraft.backbones.codec import Rendered
-from redraft.config import compose
 from redraft.decoding.frame import room
 from redraft.decoding.likelihood import Likelihood, likelihoods, split_ids
-from redraft.errors import RedraftError, no_such_option
-from redraft.jobs import inert
-from redraft.jobs.parts import Parts
+from redraft.errors import RedraftError
+from redraft.jobs.harness import for_task, own_device, pipeline_of
 from redraft.pipeline import Pipeline
-from redraft.settings import MAX_STEPS, checked
+from redraft.settings import MAX_STEPS
 from redraft.tasks import Example
 
-_GROUPS = ("backbone", "sampler", "planner", "correction", "seed", "experiment")
-_GENERATION_OPTIONS = ("until", "do_sample", "temperature", "top_p", "max_gen_toks")
-
-
-def _device(name: str | None) -> torch.device:
-    """This rank's. Under torchrun or accelerate, it joins the others first."""
-    kind = torch.device(name or "cuda").type
-    if kind == "cuda" and not torch.cuda.is_available():  # The harness asks for one by default.
-        name = kind = "cpu"
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
-        return torch.device(name or kind)
-    if not distributed.is_initialized():
-        distributed.init_process_group("gloo")  # Only counts and results pass between ranks.
-    return torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if kind == "cuda" else kind)
-
-
-def _pipeline(options: Mapping[str, Any], device: torch.device) -> Pipeline:
-    """From the options of ``redraft evaluate``, with no correction unless one is named."""
-    for name in (name for name in options if name.partition(".")[0] not in _GROUPS):
-        raise no_such_option(name, [*_GROUPS, "pretrained", "draws"])
-    words = [f"{name}={x if isinstance(x, str) else json.dumps(x)}" for name, x in options.items()]
-    config = compose("evaluate", words + ["correction=none"] * ("correction" not in options))
-    config.pop("needs_file", None)  # The harness brings the texts.
-    parts = Parts(config)
-    idle = [inert.of_sampler(parts.sampler, parts.checkpoint), inert.of_training(config, None)]
-    idle += [inert.of_corrector(parts.corrector, parts.checkpoint)] if parts.corrector else []
-    inert.refuse(config, *idle, inert.of_planner(parts.planner))
-    return parts.pipeline(device)
+T = TypeVar("T")
 
 
 @register_model("redraft")
@@ -64,6 +34,7 @@ class RedraftLM(LM):
         pipeline: or else ``options``, such as ``backbone=sdar`` and ``sampler.steps=64``.
         pretrained: short for ``backbone.path``.
         draws: of each likelihood.
+        device: by default the pipeline's, or else a GPU if there is one.
 
     Example:
         >>> model = RedraftLM(Pipeline.from_pretrained("mini"), draws=16)
@@ -90,8 +61,10 @@ class RedraftLM(LM):
             )
         if type(draws) is not int or not 1 <= draws <= MAX_STEPS:
             raise RedraftError(f"draws should be a whole number from 1 to {MAX_STEPS:,}.")
-        own = _device(device or (pipeline.backbone.device.type if pipeline else None))
-        pipeline = pipeline or _pipeline(options, own)
+        own = own_device(device or (str(pipeline.backbone.device) if pipeline else "auto"))
+        pipeline = pipeline or pipeline_of(options, own)
+        if pipeline.backbone.device.type != own.type or own.index is not None:
+            pipeline = replace(pipeline, backbone=pipeline.backbone.to(own))
         size = int(batch_size or 0) if str(batch_size).isdigit() else pipeline.sequences_at_once
         self.pipeline = replace(pipeline, batch_size=min(size, max_batch_size or size) or None)
         self.draws, self._device = draws, torch.device("cpu")
@@ -105,40 +78,18 @@ class RedraftLM(LM):
             groups[json.dumps(request.args[1], sort_keys=True)].append(number)
         repeats, texts = Counter[str](), {}
         for asked, numbers in groups.items():
-            options, examples = json.loads(asked), {}
-            for number in numbers:
-                request = requests[number]
+            options, examples = json.loads(asked), []
+            for request in (requests[number] for number in numbers):
                 repeats[key := f"{request.task_name}/{request.doc_id}"] += 1
-                examples[number] = Example(key, f"{key}/{repeats[key]}", Rendered(request.args[0]))
-            pipeline = self._generating(options).suited_to(list(examples.values()))
-            for batch in self._batches(
-                sorted(numbers, key=lambda n: -examples[n].size), "generating"
+                examples.append(Example(key, f"{key}/{repeats[key]}", Rendered(request.args[0])))
+            pipeline = replace(self.pipeline, sampler=for_task(self.pipeline.sampler, options))
+            for index, record in self._shown(
+                pipeline.results(examples), "generating", len(numbers)
             ):
-                for number, record in zip(
-                    batch, pipeline.run([examples[n] for n in batch]), strict=True
-                ):
-                    texts[number] = record.stopped_at(options.get("until") or ()).text
-                    self.cache_hook.add_partial(
-                        "generate_until", requests[number].args, texts[number]
-                    )
+                number, text = numbers[index], record.stopped_at(options.get("until") or ()).text
+                self.cache_hook.add_partial("generate_until", requests[number].args, text)
+                texts[number] = text
         return [texts[number] for number in range(len(requests))]
-
-    def _generating(self, options: dict[str, Any]) -> Pipeline:
-        for name in options.keys() - _GENERATION_OPTIONS:
-            raise RedraftError(
-                f"The generation option '{name}' is not supported, only "
-                f"{', '.join(_GENERATION_OPTIONS)}."
-            )
-        sampler, asked = self.pipeline.sampler, {"length": options.get("max_gen_toks")}
-        if options.get("do_sample", bool(options.get("temperature"))):
-            asked["temperature"] = options.get("temperature", 1.0)
-        changes = {
-            k: x for k, x in asked.items() if x is not None and getattr(sampler, k, 0) is None
-        }
-        if "top_p" in options and getattr(sampler, "top_p", None) == 1:
-            changes["top_p"] = options["top_p"]
-        with checked("sampler"):
-            return replace(self.pipeline, sampler=replace(sampler, **changes))
 
     def loglikelihood(self, requests: list[Instance]) -> list[tuple[float, bool]]:
         backbone = self.pipeline.backbone
@@ -169,24 +120,14 @@ class RedraftLM(LM):
     def _likelihoods(
         self, pairs: Sequence[tuple[list[int], list[int]]], checks_greedy: bool
     ) -> list[Likelihood]:
-        pipeline, results = self.pipeline, dict[int, Likelihood]()
-        order = sorted(range(len(pairs)), key=lambda number: -sum(map(len, pairs[number])))
-        for batch in self._batches(order, "scoring"):
-            found = likelihoods(
-                pipeline.backbone,
-                [pairs[n] for n in batch],
-                self.draws,
-                pipeline.seed,
-                len(batch),
-                checks_greedy,
-            )
-            results.update(zip(batch, found, strict=True))
+        pipeline = self.pipeline
+        settings = self.draws, pipeline.seed, pipeline.sequences_at_once, checks_greedy
+        found = likelihoods(pipeline.backbone, pairs, *settings)
+        results = dict(self._shown(found, "scoring", len(pairs)))
         return [results[number] for number in range(len(pairs))]
 
-    def _batches(self, numbers: list[int], work: str) -> Iterator[list[int]]:
-        size = self.pipeline.sequences_at_once
-        for first in tqdm(range(0, len(numbers), size), work, disable=self.rank > 0 or None):
-            yield numbers[first : first + size]
+    def _shown(self, results: Iterator[T], work: str, total: int) -> Iterator[T]:
+        return iter(tqdm(results, work, total, disable=self.rank > 0 or None))
 
     def apply_chat_template(
         self, chat_history: list[dict[str, str]], add_generation_prompt: bool = True

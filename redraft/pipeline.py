@@ -1,6 +1,5 @@
 """The Python front door: prompts are denoised into drafts, and drafts are corrected."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -13,10 +12,11 @@ from redraft.backbones import Backbone, load_backbone
 from redraft.backbones.checkpoint import BUNDLED
 from redraft.decoding.adaptive import Adaptive
 from redraft.decoding.correction import Correction, Work
-from redraft.decoding.infill import records_of
+from redraft.decoding.drafting import drafts_of
 from redraft.decoding.likelihood import likelihoods, split_ids
+from redraft.decoding.refill import POOLED_BATCHES
 from redraft.decoding.sampler import Sampler
-from redraft.decoding.snapshot import Snapshot
+from redraft.decoding.snapshot import Snapshot, snapshots
 from redraft.decoding.unmask import Unmask
 from redraft.editing import Editor
 from redraft.errors import RedraftError
@@ -27,11 +27,13 @@ from redraft.tasks.example import Example, Prompts, examples_of, infill_examples
 
 
 def examples_at_once(
-    examples: Sequence[Example], corrector: Correction | None, sequences: int
+    examples: Sequence[Example], sampler: Sampler, corrector: Correction | None, sequences: int
 ) -> int:
-    """The size of a batch. An editor looks closely at few drafts, so it takes more of them."""
-    only_edits = isinstance(corrector, Editor) and all(e.draft is not None for e in examples)
-    return sequences * 8 if only_edits else sequences
+    """How many to decode together, so that forward passes of so many ``sequences`` stay full."""
+    if any(example.draft is None for example in examples):
+        return sequences * POOLED_BATCHES if sampler.stops_early else sequences
+    # An editor looks closely at few of the drafts.
+    return sequences * 8 if isinstance(corrector, Editor) else sequences
 
 
 @dataclass(frozen=True)
@@ -131,15 +133,10 @@ class Pipeline:
             (22, 0, 12)
         """
         examples = [replace(e, prefill=prefill) for e in examples_of([prompt], are_drafts=False)]
-        pipeline, spent = self._with(seed, sampler_settings), 0
-        sampler = pipeline.sampler.suited_to(examples).resolved(self.backbone)
-        for state in sampler.run(
-            self.backbone, sampler.start(self.backbone, examples, pipeline.seed)
-        ):
-            if spent < (spent := int(state.forwards[0])):
-                yield Snapshot.of(
-                    self.backbone.codec, state.tokens[0, : sampler.shape[0]].tolist(), spent
-                )
+        pipeline, backbone = self._with(seed, sampler_settings), self.backbone
+        sampler = pipeline.sampler.suited_to(examples).resolved(backbone)
+        states = sampler.run(backbone, sampler.start(backbone, examples, pipeline.seed))
+        yield from snapshots(backbone.codec, states, sampler.shape[0])
 
     def log_likelihood(
         self, contexts: str | Sequence[str], continuations: str | Sequence[str], draws: int = 128
@@ -162,8 +159,8 @@ class Pipeline:
                 f"draws. It got {len(contexts)}, {len(continuations)} and {draws}."
             )
         pairs = list(map(partial(split_ids, self.backbone), contexts, continuations))
-        found = likelihoods(self.backbone, pairs, draws, self.seed, self.sequences_at_once)
-        return [likelihood.log_probability for likelihood in found]
+        found = dict(likelihoods(self.backbone, pairs, draws, self.seed, self.sequences_at_once))
+        return [found[index].log_probability for index in range(len(pairs))]
 
     def infill(
         self, texts: Sequence[Any], seed: int | None = None, **sampler_settings: Any
@@ -200,14 +197,17 @@ class Pipeline:
 
     def run(self, examples: Sequence[Example]) -> list[Record]:
         """The records of any number of examples, in their order."""
+        records = dict(self.results(examples))
+        return [records[index] for index in range(len(examples))]
+
+    def results(self, examples: Sequence[Example]) -> Iterator[tuple[int, Record]]:
+        """Each example's index and record, as soon as its batch is done."""
         order = sorted(range(len(examples)), key=lambda index: -examples[index].size)
-        records: dict[int, Record] = {}
-        decode = self.suited_to(examples).decode
-        size = examples_at_once(examples, self.corrector, self.sequences_at_once)
+        pipeline = self.suited_to(examples)
+        size = examples_at_once(examples, self.sampler, self.corrector, self.sequences_at_once)
         for first in range(0, len(order), size):
             batch = order[first : first + size]
-            records.update(zip(batch, decode([examples[i] for i in batch]), strict=True))
-        return [records[index] for index in range(len(examples))]
+            yield from zip(batch, pipeline.decode([examples[i] for i in batch]), strict=True)
 
     def suited_to(self, examples: Sequence[Example]) -> Self:
         """With the sampler's defaults for these examples, so that all their batches share them."""
@@ -223,20 +223,7 @@ class Pipeline:
     @torch.inference_mode()
     def draft(self, batch: Sequence[Example]) -> list[Record]:
         """The records of one batch before correction."""
-        backbone, codec = self.backbone, self.backbone.codec
-        records = {
-            i: e.record(e.draft, codec.encode(e.draft))
-            for i, e in enumerate(batch)
-            if e.draft is not None
-        }
-        codec.warn_if_unreadable(record.tokens or [] for record in records.values())
-        asked = [index for index in range(len(batch)) if index not in records]
-        for sampler, group in self.sampler.groups(backbone, [batch[index] for index in asked]):
-            examples = [batch[asked[number]] for number in group]
-            (state,) = deque(sampler.run(backbone, sampler.start(backbone, examples, self.seed)), 1)
-            finished = records_of(codec, examples, state, sampler.shape[0])
-            records.update(zip((asked[number] for number in group), finished, strict=True))
-        return [records[index] for index in range(len(batch))]
+        return drafts_of(self.backbone, self.sampler, batch, self.seed, self.sequences_at_once)
 
     @torch.inference_mode()
     def revise(
@@ -244,9 +231,9 @@ class Pipeline:
         batch: Sequence[Example],
         drafts: Sequence[Record],
         corrector: Correction,
-        snapshots: Iterable[int] = (),
+        stops: Iterable[int] = (),
     ) -> dict[int, list[Record]]:
-        """The records after ``corrector.steps`` rounds, and after each of ``snapshots``."""
-        budgets = sorted({corrector.steps, *snapshots})
+        """The records after ``corrector.steps`` rounds, and after each of ``stops``."""
+        budgets = sorted({corrector.steps, *stops})
         work = Work(self.backbone, batch, drafts, budgets, self.seed, self.sequences_at_once)
         return corrector.revise(work)

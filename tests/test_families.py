@@ -70,7 +70,10 @@ def assert_decodes(name, sampler, row):
     }
     for kept in ("auto", "none") if backbone.sight != "all" else ("auto",):
         own = replace(
-            sampler, **shape | {"steps": shape["steps"] or sampler.steps}, cache=kept
+            sampler,
+            **shape | {"steps": shape["steps"] or sampler.steps},
+            cache=kept,
+            stop_early=False,
         ).resolved(backbone)
         state = own.start(backbone, [example], 0)
         if "prior" in row:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lm_eval
 import pytest
+import torch
 import yaml
 from lm_eval.api.instance import Instance
 from lm_eval.tasks import TaskManager
@@ -14,8 +15,11 @@ from support import GOLDEN, ROOT, free_port, shell, write_jsonl
 
 from redraft import Pipeline, RedraftError
 from redraft.config import compose
+from redraft.decoding.ancestral import Ancestral
+from redraft.decoding.remdm import Remdm
 from redraft.decoding.unmask import Unmask
 from redraft.harness import RedraftLM
+from redraft.jobs.harness import for_task
 from redraft.plugins import instantiate
 
 TASKS = Path(lm_eval.__file__).with_name("tasks")
@@ -173,3 +177,19 @@ def test_a_published_setting_builds(path):
     assert instantiate("sampler", config["sampler"]) and not config["correction"]
     assert ("Adaptive" in config["sampler"]["_target_"]) == ("gidd" in path.stem)
     assert "/" in instantiate("backbone", config["backbone"]).path
+
+
+def test_a_device_and_a_tasks_temperature_take_effect_or_are_refused(mini):
+    with pytest.raises(RedraftError, match="no such GPU"):
+        RedraftLM(Pipeline(mini), device="mps")
+    assert for_task(Remdm(), {"do_sample": False}).temperature == 0
+    assert for_task(Remdm(), {"temperature": 0.4}).temperature == 0.4
+    assert for_task(Remdm(temperature=0.7), {"temperature": 0.4}).temperature == 0.7
+    with pytest.raises(RedraftError, match="takes neither"):
+        for_task(Ancestral(), {"temperature": 0.4})
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+def test_a_gpu_that_is_asked_for_must_be_there():
+    with pytest.raises(RedraftError, match="'cuda:0', and PyTorch finds no such GPU"):
+        RedraftLM(backbone="mini", device="cuda:0")

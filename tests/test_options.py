@@ -8,7 +8,7 @@ from functools import reduce
 from pathlib import Path
 
 import pytest
-from support import GOLDEN, GPT2, ROOT, run, write_jsonl, write_module
+from support import GOLDEN, GPT2, ROOT, run, shell, write_jsonl, write_module
 
 from redraft import RedraftError
 from redraft.config import compose
@@ -24,7 +24,7 @@ TYPED = {
     "size=6 'prompt= {question}'",
     "sampler": "steps=3 length=12 order=margin schedule=progressive block_length=7 "
     "temperature=0.3 eos_anneal=2 revise_margin=2 eta=0.1 guidance=0.5 top_p=0.8 "
-    "tokens_per_step=2 remask_threshold=0.5",
+    "tokens_per_step=2 remask_threshold=0.5 stop_early=false",
     "correction": "selector=confidence steps=3 k=3 temperature=0.2 alpha=0.5 min_gain=0.1 "
     "protect=[layout] keep=[so] apply=false caution=1 "
     "method=direct groups=2 error_rate=0.2",
@@ -220,3 +220,9 @@ def test_what_cannot_work_is_refused_with_its_cause(job, options, message):
 def test_the_planner_papers_setting_has_no_correction():
     assert not compose("evaluate", ["experiment=llada_gsm8k"])["correction"]
     assert compose("evaluate", ["experiment=llada_gsm8k", "correction=nll"])["correction"]
+
+
+@pytest.mark.parametrize("option", ["sampler.stpes=3", "sampler.order=confidnce", "task.limit=-1"])
+def test_a_slip_is_refused_before_lightning_is_imported(option):
+    done = shell([sys.executable, "-X", "importtime", "-m", "redraft", "evaluate", option], code=1)
+    assert "error: " in done.stderr and "lightning" not in done.stderr

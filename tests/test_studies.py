@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from redraft.backbones import Checkpoint
 from redraft.config import compose
 from redraft.decoding.correct import Corrector
 from redraft.decoding.unmask import Unmask
+from redraft.jobs import evaluate
 from redraft.plugins import instantiate
 from redraft.studies import pareto, traces
 from redraft.studies.base import Start
@@ -157,3 +159,13 @@ def test_the_diagnostics_show_end_tokens_eating_the_window_and_annealing_stoppin
         assert row["pass@2"]["value"] == pytest.approx(np.maximum(first, second).mean())
     # Two draws that were the same would gain nothing.
     assert any(row["pass@2"]["value"] > row["pass@1"]["value"] for row in tables["pass@k"])
+
+
+def test_a_plan_for_a_model_with_many_blocks(capsys):
+    options = (
+        f"backbone.path={GOLDEN / 'sdar'} task=text task.limit=2 sampler.length=32 sampler.steps=32"
+    )
+    config = compose("evaluate", [*options.split(), "correction=none", "metrics=none"])
+    config.only_plans = True
+    evaluate.run(config)
+    assert re.search(r"decoding\s+64", capsys.readouterr().out)

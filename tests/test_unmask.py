@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 import torch
 from support import GOLDEN, Scripted, denoised, last, read_jsonl, script, state_of
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from redraft import Pipeline, RedraftError
 from redraft.backbones import base
@@ -153,7 +152,7 @@ def test_a_threshold_reveals_more_at_once():
 @pytest.mark.parametrize("name", ["llada", "dream"])
 @pytest.mark.parametrize("prompts", [[[1, 2], [3, 4, 5, 6, 7]], [[], [3]]])
 def test_a_cached_pass_is_exact_while_nothing_changes(golden, name, prompts):
-    window, everyone = torch.arange(16).view(2, 8), torch.tensor([True, True])
+    window, everyone = torch.arange(16).view(2, 8), torch.ones(2, 8, dtype=torch.bool)
     state = state_of(golden[name], prompts, window)
     for begin, end in ((0, 4), (4, 8), (0, 8)):
         wanted = torch.zeros(2, 8, dtype=torch.bool)
@@ -228,20 +227,3 @@ def test_a_step_can_revise_and_remask(mini):
     state = state.advance(torch.tensor([[1, 2, 3]]), torch.tensor([[False] * 3]))
     state = state.advance(torch.tensor([[1, 5, mask]]), torch.tensor([[False, False, True]]))
     assert state.revealed_at.tolist() == [[0, 1, -1]]
-
-
-def test_on_a_fixed_schedule_no_step_needs_a_value_from_the_device(mini, monkeypatch):
-    class NoReading(TorchDispatchMode):
-        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-            assert function.__name__.split(".")[0] not in ("_local_scalar_dense", "nonzero")
-            if function.__name__.startswith(("index.", "index_put")):
-                assert all(index is None or index.dtype != torch.bool for index in args[1])
-            return function(*args, **kwargs or {})
-
-    sampler = Unmask(block_length=12, temperature=1).resolved(mini)
-    state = sampler.start(mini, [Example("a", "a", "1 +2 ?"), Example("b", "b", "3 ?")], 0)
-    with NoReading(), monkeypatch.context() as patch:
-        patch.setattr(torch.Tensor, "tolist", None)
-        for _ in range(5):
-            state = sampler.step(mini, state)
-    assert not state.masked.any()

@@ -5,13 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import torch
 from torch import Tensor, nn
 
 from redraft.backbones.checkpoint import BUNDLED, Checkpoint
+from redraft.backbones.coarse_head import CoarseHead
 from redraft.backbones.codec import Codec
+from redraft.backbones.cpu import PackedLinear
 from redraft.backbones.key_values import KeyValues
 from redraft.diffusion.noise import Noise
 from redraft.errors import RedraftError
@@ -80,6 +82,15 @@ class Backbone(ABC):
         banned[self.codec.writable_ids] = False
         return banned.nonzero()[:, 0].to(self.device)
 
+    @cached_property
+    def coarse_head(self) -> CoarseHead | None:
+        """Where the head is large, and slow for being in float32 on a CPU."""
+        is_slow = isinstance(self.head, PackedLinear) and type(self).logits is Backbone.logits
+        return CoarseHead(cast(nn.Linear, self.head), self.noise.mask_id) if is_slow else None
+
+    def unstack_layers(self) -> None:  # noqa: B027 (Most families have none.)
+        """Make linear layers of any weights that lie stacked in one tensor."""
+
     def layer(self, stored_name: str) -> nn.Module:
         """The layer that has this name in the checkpoint's files."""
         return self.network.get_submodule(stored_name)
@@ -125,12 +136,19 @@ class Backbone(ABC):
         """Raw logits ``[..., V]`` for any rows ``[..., D]`` of ``hidden``."""
         return self.head(hidden)
 
+    def chunks(self, hidden: Tensor) -> list[slice]:
+        """Even parts of ``[N, D]`` rows, whose logits take bounded memory."""
+        rows = max(
+            1, HEAD_CHUNK["cpu" if hidden.device.type == "cpu" else "cuda"] // self.noise.vocab_size
+        )
+        count = max(1, -(-len(hidden) // rows))
+        return [
+            slice(len(hidden) * n // count, len(hidden) * (n + 1) // count) for n in range(count)
+        ]
+
     def predictions(self, hidden: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        """Float32 logits for ``[N, D]`` rows, with the mask ruled out, in bounded chunks."""
-        rows = max(1, HEAD_CHUNK["cpu" if hidden.is_cpu else "cuda"] // self.noise.vocab_size)
-        chunks = max(1, -(-len(hidden) // rows))
-        for index in range(chunks):
-            chunk = slice(len(hidden) * index // chunks, len(hidden) * (index + 1) // chunks)
+        """Float32 logits for the ``chunks`` of ``[N, D]`` rows, with the mask ruled out."""
+        for chunk in self.chunks(hidden):
             logits = self.logits(hidden[chunk]).float()
             logits[:, self.noise.mask_id] = -torch.inf
             yield chunk, logits

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 
 from redraft.backbones import hub, lora
 from redraft.backbones.chat_template import stored_template
-from redraft.backbones.cpu import pack_linear_layers
+from redraft.backbones.precision import MIXED, loading_dtype, place
 from redraft.backbones.pretrained import fitting
 from redraft.errors import RedraftError
 from redraft.hashing import digest
@@ -32,7 +32,6 @@ FAMILIES = {
     "gidd": "gidd_large",
 }
 BUNDLED = "bundled:mini"
-# A model of fewer bytes runs too fast to fill the processor with a small batch.
 MINIATURE_BYTES = 16 << 20
 
 
@@ -53,8 +52,8 @@ class Checkpoint:
         revision: a branch, tag or commit of the Hub id.
         base: the model under an adapter, in place of the one that it names.
         chat: whether prompts go through the chat template. None is yes, if it has a usable one.
-        dtype: ``auto`` is float32, except for the large families on a GPU, which keep the
-            precision of their files.
+        dtype: ``auto`` is float32, except on a GPU. There the large families keep the precision
+            of their files, and GIDD runs under bfloat16 autocast. ``int8`` is approximate.
         attention: of one of dllm's Qwen3 models, whose config does not say. None goes by whether
             its name has "mdlm" (``full``) or "bd3lm" (``blocks``) in it.
     """
@@ -63,7 +62,7 @@ class Checkpoint:
     revision: str | None = None
     base: str | None = None
     chat: bool | None = None
-    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16", "float16", "int8"] = "auto"
     attention: Literal["full", "blocks"] | None = None
 
     @cached_property
@@ -139,6 +138,12 @@ class Checkpoint:
         return self.family != "masked_lm" and not is_uniform
 
     @property
+    def has_blocks(self) -> bool:
+        """Whether it was trained to finish one block after another."""
+        kind = self.config.get("attention") or self.config.get("model_type")
+        return kind in ("blocks", "sdar", "llada2_moe", "gidd")
+
+    @property
     def doubts_real_errors(self) -> bool:
         """Whether it shows a writer's errors with no mask. BERT and ModernBERT mostly copy them."""
         if self.family == "masked_lm":
@@ -146,17 +151,27 @@ class Checkpoint:
         return not self.only_masks
 
     @cached_property
+    def is_miniature(self) -> bool:
+        """Whether it runs too fast to fill the processor with a small batch."""
+        return (
+            sum(path.stat().st_size for path in self.folder.glob("*.safetensors")) < MINIATURE_BYTES
+        )
+
+    @property
     def batch_size(self) -> int:
         """The sequences in a forward pass, where the user names no number."""
-        size = sum(path.stat().st_size for path in self.folder.glob("*.safetensors"))
-        return 256 if size < MINIATURE_BYTES else 16
+        return 256 if self.is_miniature else 16
 
     def precision(self, device_type: str) -> str:
         """The dtype that it runs in on such a device, or ``checkpoint`` for that of its files."""
         if self.dtype != "auto":
             return self.dtype
-        keeps_its_own = device_type != "cpu" and self.family not in ("gidd", "mdlm", "masked_lm")
-        return "checkpoint" if keeps_its_own else "float32"
+        if device_type == "cpu" or self.family in ("mdlm", "masked_lm"):
+            return "float32"
+        if self.family != "gidd":
+            return "checkpoint"
+        is_native = torch.cuda.is_available() and torch.cuda.get_device_capability()[0] >= 8
+        return MIXED if is_native and not self.is_miniature else "float32"
 
     def dtype_name(self, device_type: str) -> str:
         """``precision``, with the dtype that its config names in place of ``checkpoint``."""
@@ -172,11 +187,9 @@ class Checkpoint:
         """The frozen model. A weight that is missing, extra or misshapen is an error."""
         advice = "Each rank holds a whole copy. Try backbone.dtype=bfloat16, or a larger device."
         with fitting(self.path, advice):
-            backbone = self._read(getattr(torch, self.precision(torch.device(device).type), None))
-            layers = torch.nn.ModuleList([backbone.network, backbone.head]).to(device)
-            # A model whose head would not come off may read its layers' weights directly.
-            if not isinstance(backbone.head, torch.nn.Identity):
-                pack_linear_layers(layers)
+            precision = self.precision(torch.device(device).type)
+            backbone = self._read(loading_dtype(precision))
+            place(backbone, torch.device(device), precision)
         if self.chat and not backbone.codec.tokenizer.chat_template:
             raise RedraftError(f"backbone.chat is true, and {self.path} has no chat template.")
         backbone.codec.chats = backbone.codec.chats if self.chat is None else self.chat

@@ -44,6 +44,7 @@ class Codec:
         self.unknown_id: int | None = None if unknown in self.end_ids else unknown
         added = {id_ for id_, token in tokenizer.added_tokens_decoder.items() if token.special}
         self.special_ids = frozenset({mask_id, *self.end_ids, *tokenizer.all_special_ids, *added})
+        self.sorted_special_ids = tuple(sorted(self.special_ids))
         self._plain = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
         self._plain.no_truncation()
         self._plain.no_padding()
@@ -86,6 +87,11 @@ class Codec:
         begin = next((i for i, id_ in enumerate(window) if id_ not in self.special_ids), 0)
         ends = (i for i in range(begin, len(window)) if window[i] in self.end_ids)
         return slice(begin, next(ends, len(window)))
+
+    def padded(self, window: Sequence[int]) -> list[int]:
+        """A window with padding in place of all that follows the end token of its text."""
+        kept = list(window[: self.content(window).stop + 1])
+        return kept + [self.end_ids[0]] * (len(window) - len(kept))
 
     def text(self, window: Sequence[int]) -> str:
         """The text of a generation window."""

@@ -1,6 +1,7 @@
 """Exact speed-ups for frozen float32 models on an x86 CPU."""
 
 import ctypes
+import mmap
 import platform
 
 import torch
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 # Below this many weights, the call costs more than it saves.
 _SMALLEST = 256 * 256
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_MADV_PAGEOUT = 21
+HAS_ONEDNN = platform.machine() == "x86_64" and torch.backends.mkldnn.is_available()
 
 
 class PackedLinear(nn.Linear):
@@ -27,7 +30,7 @@ class PackedLinear(nn.Linear):
 
 def pack_linear_layers(model: nn.Module) -> None:
     """Pack the large layers of a model that will stay on the CPU, and never be trained or saved."""
-    if platform.machine() != "x86_64" or not torch.backends.mkldnn.is_available():
+    if not HAS_ONEDNN:
         return
     for layer in model.modules():
         if type(layer) is nn.Linear and layer.weight.numel() >= _SMALLEST:
@@ -35,6 +38,15 @@ def pack_linear_layers(model: nn.Module) -> None:
             if weight.is_cpu and weight.dtype == torch.float32:
                 packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 256)
                 layer.weight, layer.__class__ = nn.Parameter(packed, False), PackedLinear
+
+
+def page_out(weight: Tensor) -> None:
+    """Have Linux drop the pages of a weight that is mapped from its file. It can be read again."""
+    if platform.system() == "Linux":
+        start = weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), _MADV_PAGEOUT
+        )
 
 
 def keep_freed_memory() -> None:

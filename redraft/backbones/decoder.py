@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
+from redraft.backbones import attention
 from redraft.backbones.base import Backbone, Defaults, select
 from redraft.backbones.codec import Codec
 from redraft.backbones.key_values import KeyValues
@@ -26,8 +27,11 @@ def rope_of(config: dict[str, Any]) -> dict[str, Any]:
 class Decoder(Backbone):
     """A denoiser with no time input."""
 
+    network: Any
+
     @classmethod
     def of(cls, model: Any, codec: Codec, folder: Path, defaults: Defaults | None = None) -> Self:
+        model.set_attn_implementation(attention.NAME)
         return cls(
             network=model.model,
             head=model.lm_head,
@@ -50,7 +54,8 @@ class Decoder(Backbone):
         attention_mask: Tensor | None = None,
         at: Tensor | None = None,
     ) -> Tensor:
-        states = self.network(tokens, attention_mask=attention_mask).last_hidden_state
+        bias = None if attention_mask is None else self._bias(attention_mask.bool()[:, None])
+        states = self.network(tokens, attention_mask=bias).last_hidden_state
         if at is None:
             at = torch.arange(tokens.shape[1], device=tokens.device)[None]
         # A row's first real token has nothing to its left, and keeps its own output.
@@ -60,11 +65,15 @@ class Decoder(Backbone):
     def attend(
         self, tokens: Tensor, positions: Tensor, visible: Tensor, cache: KeyValues | None = None
     ) -> Tensor:
-        dtype = next(self.network.parameters()).dtype
-        bias = torch.zeros_like(visible, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
         return self.network(
-            tokens, attention_mask=bias[:, None], position_ids=positions, cache=cache
+            tokens, attention_mask=self._bias(visible), position_ids=positions, cache=cache
         ).last_hidden_state
+
+    def _bias(self, visible: Tensor) -> Tensor:
+        """``[B, 1, Q, K]``. transformers would wait for the device to make it from a mask."""
+        dtype = self.network.norm.weight.dtype
+        bias = torch.zeros_like(visible, dtype=dtype)
+        return bias.masked_fill_(~visible, torch.finfo(dtype).min)[:, None]
 
 
 class BlockCausal(Decoder):

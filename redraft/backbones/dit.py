@@ -55,7 +55,7 @@ class TanhGelu(nn.Module):
     """GELU in its tanh form. Written with a sigmoid, the same function is faster on a CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
-        if x.requires_grad or not x.is_cpu or x.dtype != torch.float32:
+        if x.requires_grad or x.device.type != "cpu" or x.dtype != torch.float32:
             return F.gelu(x, approximate="tanh")
         slope = 2 * math.sqrt(2 / math.pi)
         return (

@@ -17,6 +17,7 @@ class KeyValues:
         width: how many positions have keys.
         earlier: a filled cache, of which the first pass refreshes a part in the same way. With
             none, that pass computes every position.
+        is_shared: whether several rows may have one slot, as the branches of a rollout do.
         layers: ``[rows, heads, width, head size]`` keys and values, by layer.
     """
 
@@ -24,6 +25,7 @@ class KeyValues:
     fresh: Tensor
     width: int
     earlier: "KeyValues | None" = None
+    is_shared: bool = False
     layers: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
     def __getitem__(self, rows: Tensor) -> Self:
@@ -45,8 +47,9 @@ class KeyValues:
         index = self.fresh[:, None, :, None].expand_as(keys)
 
         def refreshed(old: Tensor, new: Tensor) -> Tensor:
+            # Every pass writes the same positions before it reads them, so none needs a copy.
+            kept = old[self.slots] if self.is_shared or len(old) != len(new) else old
             growth = self.width - old.shape[2]
-            kept = F.pad(old[self.slots], (0, 0, 0, growth)) if growth else old[self.slots]
-            return kept.scatter_(2, index, new)
+            return (F.pad(kept, (0, 0, 0, growth)) if growth else kept).scatter_(2, index, new)
 
         return refreshed(self.layers[layer][0], keys), refreshed(self.layers[layer][1], values)

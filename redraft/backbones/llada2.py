@@ -11,6 +11,7 @@ from transformers import Glm4MoeConfig, Glm4MoeForCausalLM, PreTrainedTokenizerF
 from redraft.backbones.base import Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.decoder import BlockCausal, rope_of
+from redraft.backbones.experts import Experts
 from redraft.backbones.pretrained import load_strictly, load_tokenizer, require, stored_weights
 from redraft.errors import RedraftError
 
@@ -45,6 +46,11 @@ class Llada2(BlockCausal):
     """Its blocks count from the first token."""
 
     blocks_from_start = True
+
+    def unstack_layers(self) -> None:
+        for layer in self.network.layers:
+            if hasattr(layer.mlp, "experts"):
+                layer.mlp.experts = Experts(layer.mlp.experts)
 
 
 def glm_config(config: dict[str, Any]) -> Glm4MoeConfig:

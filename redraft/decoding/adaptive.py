@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 
 import torch
+from torch import Tensor
 
 from redraft.backbones import Backbone
 from redraft.decoding.blocks import BlockSampler
 from redraft.decoding.reader import Positions, Reader
-from redraft.decoding.schedules import Step
+from redraft.decoding.schedules import Step, laid_out
 from redraft.decoding.state import State
 from redraft.diffusion.sampling import categorical, top_positions
 from redraft.settings import Length, settings
@@ -30,17 +30,12 @@ class Adaptive(BlockSampler):
 
     @cached_property
     def plan(self) -> list[Step]:
-        """Its steps, which unlike a schedule's do not use up the positions."""
+        # Its steps do not use up the positions, so a block takes all of its share.
         edges, shares = self.fixed_blocks()
-        planned: list[Step] = []
-        for block, ((begin, end), share) in enumerate(zip(pairwise(edges), shares, strict=True)):
-            for done in range(share):
-                place = begin, end, done == 0, share - done, block
-                planned.append(Step(len(planned), self.shape[1], self.tokens_per_step, 0, *place))
-        return planned
+        return laid_out(edges, [[self.tokens_per_step] * share for share in shares], self.shape[1])
 
-    def scheduled(self, state: State) -> State:
-        return replace(state, total=len(self.plan))
+    def final(self, backbone: Backbone, state: State) -> Tensor:
+        return ~state.masked if backbone.noise.has_masks else super().final(backbone, state)
 
     def step(self, backbone: Backbone, state: State) -> State:
         step, noise = self.plan[state.number], backbone.noise

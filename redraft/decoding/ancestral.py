@@ -26,7 +26,7 @@ FIRST_TIME = 1 - 1e-4
 def reverse_step(backbone: Backbone, state: State, t: float, s: float) -> State:
     """Sample z_s given z_t, exactly. A row with no position in question costs no forward pass."""
     noise, tokens, reader = backbone.noise, state.tokens, Reader(backbone, state)
-    now, then = torch.tensor([t, s], dtype=torch.float64, device=tokens.device)
+    now, then = (tokens.new_full((), time, dtype=torch.float64) for time in (t, s))
     kept_now, kept_then = noise.mixture(now).data, noise.mixture(then).data
     mass = noise.mass(tokens, now)
     outflow = mass - kept_now / kept_then * noise.mass(tokens, then)  # b(z)

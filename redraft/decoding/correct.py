@@ -12,7 +12,7 @@ from torch import Tensor
 from redraft.backbones import Backbone
 from redraft.backbones.codec import Codec
 from redraft.decoding.correction import Correction, Work
-from redraft.decoding.fragments import completing_fragments
+from redraft.decoding.fragments import completing_fragments, rule_out
 from redraft.decoding.infill import given_positions, text_of
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.selectors import SELECTORS, Proposal
@@ -24,6 +24,12 @@ from redraft.records import Record
 from redraft.settings import Length, Temperature, settings
 from redraft.tasks.example import Example
 
+# More than float32 moves a cumulative probability.
+_ROUNDING = 1e-6
+# With fewer predictions in all rounds, or a smaller share of kept tokens, the coarse head costs
+# more than it saves.
+_FEWEST_PREDICTIONS, _WORTHWHILE = 2000, 0.3
+
 
 def _passage(codec: Codec, example: Example, draft: Record) -> Passage:
     split = codec.split_characters(example.draft or "")
@@ -33,6 +39,8 @@ def _passage(codec: Codec, example: Example, draft: Record) -> Passage:
 def _revised(
     codec: Codec, example: Example, draft: Record, tokens: list[int], forwards: int
 ) -> Record:
+    end = codec.content(draft.tokens or []).stop
+    tokens = tokens[:end] + (draft.tokens or [])[end:]
     if tokens == draft.tokens:
         text = draft.text
     elif example.draft is None:
@@ -96,37 +104,61 @@ class Corrector(Correction):
 
     def step(self, backbone: Backbone, state: State) -> State:
         """One round. A row leaves once no candidate differs, and the last to leave ends the run."""
-        reader, editable = Reader(backbone, state), Positions(state.editable)
+        windows, marks = torch.stack([state.tokens, state.editable]).tolist()
+        reader, editable = Reader(backbone, state), Positions(state.editable, list(map(sum, marks)))
         if len(editable) == 0:
             return replace(state, number=state.total)
-        proposal = self.propose(reader, editable)
+        proposal = self.propose(
+            reader, editable, completing_fragments(backbone.codec, windows, marks)
+        )
         commit = resolve(self.selector, SELECTORS)(proposal, self.k, self.alpha) & proposal.differs
         state = reader.state.advance(proposal.candidate.where(commit, state.tokens), state.masked)
         return replace(state, editable=state.editable & proposal.differs.any(1, keepdim=True))
 
-    def propose(self, reader: Reader, editable: Positions) -> Proposal:
+    def propose(
+        self, reader: Reader, editable: Positions, completions: list[tuple[int, int]]
+    ) -> Proposal:
         """Draw a candidate at every editable position."""
-        state, unwritable = reader.state, reader.backbone.unwritable
+        backbone, state, hidden = reader.backbone, reader.state, self.hidden(reader, editable)
         uniform = state.frame.streams.uniform(state.tokens.shape[1], "correct", state.number)
+        is_long = len(editable) * state.total >= _FEWEST_PREDICTIONS
+        if is_long and not self.probes(backbone.noise) and backbone.coarse_head:
+            kept = self._kept(backbone, hidden, editable.take(state.tokens), editable.take(uniform))
+            hidden, editable = hidden[~kept], Positions(editable.put(editable.mask, ~kept))
         draws, current = editable.take(uniform), editable.take(state.tokens)
         candidate, scores = current.clone(), torch.zeros(2, len(current), device=current.device)
-        completions = completing_fragments(reader.backbone.codec, state.tokens, editable)
-        for chunk, logits in self.review(reader, editable):
+        for chunk, logits in self.review(backbone, hidden, current[:, None]):
             held = current[chunk, None]
             own = logits.gather(1, held)
-            rows, ids = completions[
-                :, (completions[0] >= chunk.start) & (completions[0] < chunk.stop)
-            ]
-            completing = logits[rows - chunk.start, ids]
-            logits.index_fill_(1, unwritable, -torch.inf).scatter_(1, held, own)
-            logits[rows - chunk.start, ids] = completing
-            drawn = categorical(logits, draws[chunk], self.temperature)
-            differs = drawn != held[:, 0]
+            rule_out(logits, backbone.unwritable, editable.index[chunk], completions)
+            logits.scatter_(1, held, own)
+            drawn = categorical(logits, draws[chunk], self.temperature)[:, None]
             if self.min_gain is not None:
-                differs &= (logits.gather(1, drawn[:, None]) - own)[:, 0] >= self.min_gain
-            candidate[chunk][differs] = drawn[differs]
-            scaled = logits[differs].div_(self.temperature or 1.0)
-            scores[:, chunk][:, differs] = _scores(scaled, held[differs], drawn[differs, None])
+                drawn = drawn.where(logits.gather(1, drawn) - own >= self.min_gain, held)
+            candidate[chunk] = drawn[:, 0]
+            # A GPU scores every row sooner than it could be asked which ones differ.
+            rows = (drawn != held)[:, 0] if logits.is_cpu else slice(None)
+            scaled = logits[rows].div_(self.temperature or 1.0)
+            scores[:, chunk][:, rows] = _scores(scaled, held[rows], drawn[rows])
         candidates = editable.put(state.tokens, candidate)
-        confidence, nll = (editable.put(row.new_zeros(candidates.shape), row) for row in scores)
-        return Proposal(state.tokens, candidates, candidates != state.tokens, confidence, nll)
+        differs, zeros = candidates != state.tokens, scores.new_zeros(candidates.shape)
+        confidence, nll = (editable.put(zeros, row).where(differs, zeros) for row in scores)
+        return Proposal(state.tokens, candidates, differs, confidence, nll)
+
+    def _kept(self, backbone: Backbone, hidden: Tensor, current: Tensor, draws: Tensor) -> Tensor:
+        """``[N]``, true where the coarse head proves that the draw leaves the current token.
+
+        With a lead of d, the other ids share at most V exp(-d / temperature) of the probability.
+        They lie at the two ends of the cumulative distribution, and all between is the token's.
+        """
+        assert backbone.coarse_head
+        nearest_end = (draws.minimum(1 - draws) - _ROUNDING).clamp(min=1e-300)
+        needed = self.temperature * (backbone.noise.vocab_size / nearest_end).log()
+        needed = needed if self.min_gain is None else needed.clamp(max=-self.min_gain)
+        kept = torch.zeros_like(current, dtype=torch.bool)
+        for chunk in backbone.chunks(hidden):
+            leads = backbone.coarse_head.leads(hidden[chunk], current[chunk, None])
+            kept[chunk] = leads > needed[chunk]
+            if kept[: chunk.stop].float().mean() < _WORTHWHILE:
+                break
+        return kept

@@ -35,6 +35,7 @@ class Frame:
         rows: ``[B]``, each row's index into ``ids``, which name the examples in messages.
         infills: whether the windows are gaps in given text, which take no special token.
         lead: ``[B]``, the tokens of the prompt that lie in the window's first block.
+        starts: the least and the greatest ``start``, or bounds on them, known without the device.
         blocks: ``[B, T]``, each position's block, if the backbone's sight depends on that. The
             window begins in block 0.
         block, width: the block that is being decoded, and the columns that it can see.
@@ -51,6 +52,7 @@ class Frame:
     ids: Sequence[str]
     rows: Tensor
     lead: Tensor
+    starts: tuple[int, int]
     blocks: Tensor | None = None
     block: int = 0
     width: int | None = None
@@ -83,7 +85,8 @@ class Frame:
         device, width = backbone.device, backbone.max_length if backbone.fixed_length else None
         padded = not backbone.fixed_length and len(set(map(len, rows))) > 1
         canvas, streams = pad(rows, filler, width).to(device), Streams(streams.keys.to(device))
-        start = torch.tensor([len(before) + len(prompt) for prompt in prompts], device=device)
+        starts = [len(before) + len(prompt) for prompt in prompts]
+        start = torch.tensor(starts, device=device)
         size = block_length or backbone.defaults.block_length or 1
         lead = start % size * backbone.blocks_from_start
         offset = torch.arange(canvas.shape[1], device=device) - start[:, None]
@@ -100,6 +103,7 @@ class Frame:
             ids=ids,
             rows=torch.arange(len(rows), device=device),
             lead=lead,
+            starts=(min(starts), max(starts)),
             blocks=None if backbone.sight == "all" else (offset + lead[:, None]) // size,
         )
 
@@ -108,6 +112,20 @@ class Frame:
             k: v for k, v in vars(self).items() if isinstance(v, Tensor | Streams | KeyValues)
         }
         return replace(self, **{name: value[rows] for name, value in batched.items()})
+
+    def trimmed(self) -> Self:
+        """Without the columns that are padding in every row."""
+        starts = int(self.start.min()), int(self.start.max())
+        if self.attention is None:
+            return replace(self, starts=starts)
+        shortest, longest = map(int, self.attention.sum(1).aminmax())
+        return replace(
+            self,
+            canvas=self.canvas[:, :longest],
+            attention=self.attention[:, :longest] if shortest < longest else None,
+            blocks=None if self.blocks is None else self.blocks[:, :longest],
+            starts=starts,
+        )
 
     def holding(self, window: Tensor) -> Tensor:
         """The backbone's ``[B, T]`` input for these ``[B, L]`` windows."""

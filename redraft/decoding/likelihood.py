@@ -1,6 +1,6 @@
 """Bounds on the log-likelihood of a given text, from what the backbone makes of noisy copies."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -96,8 +96,8 @@ def likelihoods(
     seed: int,
     batch_size: int,
     checks_greedy: bool = False,
-) -> list[Likelihood]:
-    """Of each continuation after its context, whose start is cut off if they do not fit."""
+) -> Iterator[tuple[int, Likelihood]]:
+    """Each pair's index and result, in any order. A context that does not fit loses its start."""
     passages = []
     for number, (context, tokens) in enumerate(pairs, 1):
         if (spare := room(backbone, len(tokens))) < 0:
@@ -109,7 +109,7 @@ def likelihoods(
         passages.append(
             Passage(str(number), digest(context), context, tokens, [True] * len(tokens))
         )
-    results = [Likelihood(0.0, True)] * len(pairs)
+    yield from ((i, Likelihood(0.0, True)) for i, (_, tokens) in enumerate(pairs) if not tokens)
     times = [(point + 0.5) / draws for point in range(draws)]
     for windows, state in window_batches(backbone, passages, seed, batch_size):
         reader = Reader(backbone, state)
@@ -121,5 +121,4 @@ def likelihoods(
         greedy = _is_greedy(reader).tolist() if checks_greedy else [False] * len(windows)
         reader.state.check()
         for window, total, is_greedy in zip(windows, terms.sum(1).tolist(), greedy, strict=True):
-            results[window.passage] = Likelihood(-total, is_greedy)
-    return results
+            yield window.passage, Likelihood(-total, is_greedy)

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from redraft.decoding.schedules import Step
 from redraft.decoding.view import View
+from redraft.diffusion.ids import is_among, on_device
 from redraft.diffusion.sampling import log_odds, top_positions
 
 
@@ -76,10 +77,9 @@ class Spaced(Confidence):
 
     def choose(self, view: View) -> Tensor:
         chosen, free = torch.zeros_like(view.eligible), view.eligible
-        for turn in range(int(view.reveals.max())):
-            chosen = chosen | top_positions(
-                view.scores, free, (view.reveals > turn)[:, None].long()
-            )
+        for turn in range(view.most_reveals):
+            due = (view.reveals > turn)[:, None].long()
+            chosen = chosen | top_positions(view.scores, free, due)
             beside = F.pad(chosen, (1, 1))
             free = free & ~(chosen | beside[:, 2:] | beside[:, :-2])
         return chosen
@@ -113,14 +113,14 @@ class Annealed(Order):
 
     def score(self, logits: Tensor, tokens: Tensor, step: Step) -> Tensor:
         factor = max(1, self.start + (1 - self.start) * step.number / max(step.total - 1, 1))
-        ends = torch.tensor(self.end_ids, device=logits.device)
+        ends = on_device(self.end_ids, logits.device)
         raw = logits[:, ends]
         # Dividing raises a negative logit, and cooling one end token lifts the other's share.
         # Both minimums see to it that annealing never promotes an end token.
         cooled = logits.index_copy(1, ends, torch.minimum(raw, raw / factor))
         scores = self.inner.score(cooled, tokens, step)
         plain = self.inner.score(logits, tokens, step)
-        return scores.minimum(plain).where(torch.isin(tokens, ends), scores)
+        return scores.minimum(plain).where(is_among(tokens, self.end_ids), scores)
 
     def choose(self, view: View) -> Tensor:
         return self.inner.choose(view)

@@ -20,10 +20,10 @@ from redraft.settings import Temperature, TopP, settings
 
 @settings
 class Remdm(Sampler):
-    """Reveals random positions on an even grid of times. ``temperature`` is that of the tokens."""
+    """Reveals random positions on an even grid of times. A ``temperature`` of None is 1."""
 
     eta: Annotated[float, Field(ge=0, le=1)] = ETA
-    temperature: Temperature = 1.0
+    temperature: Temperature | None = None
     top_p: TopP = 1.0
 
     def step(self, backbone: Backbone, state: State) -> State:
@@ -36,10 +36,11 @@ class Remdm(Sampler):
         chance = (1 - s - (1 - rate) * (1 - t)) / t if s else 1.0
         if len(revealed := Positions(state.masked & (gate < chance))):
             chunks = reader.predictions(reader.hidden(tokens, t, revealed))
-            drawn = [
-                categorical(x, revealed.take(draws)[c], self.temperature, self.top_p)
-                for c, x in chunks
-            ]
+            own, temperature = (
+                revealed.take(draws),
+                1.0 if self.temperature is None else self.temperature,
+            )
+            drawn = [categorical(x, own[c], temperature, self.top_p) for c, x in chunks]
             tokens = revealed.put(tokens, torch.cat(drawn))
         again = remasked_at_random(state, state.editable & ~state.masked, rate)
         tokens = tokens.masked_fill(again, backbone.noise.mask_id)

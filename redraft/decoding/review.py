@@ -8,6 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from redraft.backbones import Backbone
 from redraft.decoding.reader import Positions, Reader
 from redraft.diffusion.noise import Noise
 from redraft.settings import Size, settings
@@ -41,25 +42,26 @@ class Reviewer:
         """The forward passes of one look at a text."""
         return self.groups if self.probes(noise) else 1
 
-    def predictions(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
-        """Chunks of the backbone's own ``[N, V]`` logits for the ``wanted`` positions."""
-        backbone, tokens = reader.backbone, reader.state.tokens
-        if not self.probes(backbone.noise):
-            return backbone.predictions(reader.hidden(tokens, ALMOST_CLEAN, wanted))
+    def hidden(self, reader: Reader, wanted: Positions) -> Tensor:
+        """``[N, D]`` states, from which the backbone's head predicts the ``wanted`` positions."""
+        noise, tokens = reader.backbone.noise, reader.state.tokens
+        if not self.probes(noise):
+            return reader.hidden(tokens, ALMOST_CLEAN, wanted)
         group = torch.arange(tokens.shape[1], device=tokens.device).expand_as(tokens) % self.groups
-        parts = []
-        for index in range(self.groups):
-            if len(hide := Positions(wanted.mask & (group == index))):
-                masked = tokens.masked_fill(hide.mask, backbone.noise.mask_id)
-                parts.append(reader.hidden(masked, 1 / self.groups, hide))
-        hidden = torch.cat(parts)[wanted.take(group).argsort(stable=True).argsort()]
-        return backbone.predictions(hidden)
+        hidden = Positions.of_each(*(wanted.mask & (group == n) for n in range(self.groups)))
+        parts = [
+            reader.hidden(tokens.masked_fill(hide.mask, noise.mask_id), 1 / self.groups, hide)
+            for hide in hidden
+            if len(hide)
+        ]
+        return torch.cat(parts)[wanted.take(group).argsort(stable=True).argsort()]
 
-    def review(self, reader: Reader, wanted: Positions) -> Iterator[tuple[slice, Tensor]]:
-        """``predictions``, with the evidence of the current token where a probe has hidden it."""
-        noise, current = reader.backbone.noise, wanted.take(reader.state.tokens)[:, None]
-        bonus = math.log((1 - self.error_rate) * noise.vocab_size / self.error_rate)
-        for chunk, logits in self.predictions(reader, wanted):
-            if self.probes(noise):
+    def review(
+        self, backbone: Backbone, hidden: Tensor, current: Tensor
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """Chunks of their logits, with the evidence of the ``[N, 1]`` tokens that a probe hid."""
+        bonus = math.log((1 - self.error_rate) * backbone.noise.vocab_size / self.error_rate)
+        for chunk, logits in backbone.predictions(hidden):
+            if self.probes(backbone.noise):
                 logits.scatter_(1, current[chunk], logits.gather(1, current[chunk]) + bonus)
             yield chunk, logits

@@ -111,6 +111,11 @@ class Sampler(ABC):
         """The fewest in which it can fill the window."""
         return 1
 
+    @property
+    def stops_early(self) -> bool:
+        """Whether a text can be final before the last step, and then stops."""
+        return False
+
     def window_length(self, backbone: Backbone, prompt_length: int) -> int:
         """``length``, or more where the last block has to be whole. The surplus is dropped."""
         if self.grid and backbone.blocks_from_start:

@@ -103,12 +103,22 @@ def steps_of(
     edges: Sequence[int], shares: Sequence[int], schedule: Schedule, total: int, extra: int = 0
 ) -> list[Step]:
     """The blocks between ``edges``, each with its share of the steps and ``extra`` after those."""
+    sizes = (end - begin for begin, end in pairwise(edges))
+    counts = [_counts(schedule, n, min(share, n)) for n, share in zip(sizes, shares, strict=True)]
+    return laid_out(edges, counts, total, extra)
+
+
+def laid_out(
+    edges: Sequence[int], reveals: Sequence[list[int]], total: int, extra: int = 0
+) -> list[Step]:
+    """The same, from the counts of each block's steps."""
     planned: list[Step] = []
-    for block, ((begin, end), share) in enumerate(zip(pairwise(edges), shares, strict=True)):
-        counts = _counts(schedule, end - begin, min(share, end - begin))
+    for block, ((begin, end), counts) in enumerate(zip(pairwise(edges), reveals, strict=True)):
+        masks = sum(counts)
         for index, count in enumerate([*counts, *[0] * extra]):
             place = begin, end, index == 0, max(1, len(counts) - index), block
-            planned.append(Step(len(planned), total, count, sum(counts[index:]), *place))
+            planned.append(Step(len(planned), total, count, masks, *place))
+            masks -= count
     return planned
 
 

@@ -26,11 +26,12 @@ def visible(backbone: Backbone, frame: Frame, positions: Tensor, width: int) -> 
     return seen & (ranks[:, None, :width] <= ranks.gather(1, positions)[..., None])
 
 
-def opened(backbone: Backbone, frame: Frame, step: Step, live: Tensor, cache: str) -> Frame:
-    """At the start of a block, with any ``cache`` empty for the ``[B]`` ``live`` rows to fill."""
+def opened(backbone: Backbone, frame: Frame, step: Step, work: Tensor, cache: str) -> Frame:
+    """At the start of a block, with any ``cache`` empty for the rows with ``[B, L]`` ``work``."""
     width, size, earlier = frame.canvas.shape[1], step.end - step.begin, None
     if backbone.sight == "blocks":
-        width = min(width, int((frame.start - frame.lead).max()) + step.end)
+        lead = frame.starts[1] % size * backbone.blocks_from_start
+        width = min(width, frame.starts[1] - lead + step.end)
     frame = replace(frame, block=step.block, width=width)
     if cache == "none":
         return frame
@@ -42,11 +43,11 @@ def opened(backbone: Backbone, frame: Frame, step: Step, live: Tensor, cache: st
             both = frame.columns(step.begin - before, before + size, width)
             earlier = replace(frame.cache, fresh=both, width=width, earlier=None)
     elif backbone.sight == "noisy":
-        fresh = frame.columns(step.begin, width - int(frame.start.min()) - step.begin, width)
+        fresh = frame.columns(step.begin, width - frame.starts[0] - step.begin, width)
     else:  # One position more on the left, from which Dream predicts the first.
-        end = step.end if cache == "dual" else int(frame.length.max())
+        end = step.end if cache == "dual" else work.shape[1]
         fresh = frame.columns(step.begin - 1, end - step.begin + 1, width)
-    return replace(frame, cache=KeyValues(live.cumsum(0) - 1, fresh, width, earlier))
+    return replace(frame, cache=KeyValues(work.any(1).cumsum(0) - 1, fresh, width, earlier))
 
 
 def read(backbone: Backbone, frame: Frame, tokens: Tensor, at: Tensor) -> Tensor:
@@ -77,14 +78,16 @@ def read_beside(
 
 
 def read_shadowed(
-    backbone: Backbone, frame: Frame, tokens: Tensor, block: Tensor
-) -> tuple[Tensor, Tensor]:
-    """The ``[B, K, D]`` states of a ``[B, K]`` block's positions, and those of its shadow.
+    backbone: Backbone, frame: Frame, tokens: Tensor, at: Tensor, step: Step
+) -> Tensor:
+    """The same in the step's block, where a visible token gets the state of its shadow.
 
     The shadow is a copy of the block, all masks, which nothing else sees. Each of its positions
     sees all that the block does, but for the token that it stands for.
     """
-    tokens, size = tokens[:, : frame.width], block.shape[1]
+    tokens = tokens[:, : frame.width]
+    block = frame.columns(step.begin, step.end - step.begin, tokens.shape[1])
+    size = block.shape[1]
     width, positions = tokens.shape[1], torch.cat([_every(tokens), block], 1)
     seen = visible(backbone, frame, positions, width).expand(-1, width + size, -1)
     is_shadow = (_every(positions) >= width)[..., None]
@@ -97,4 +100,6 @@ def read_shadowed(
         positions,
         torch.cat([seen & ~(is_shadow & is_own), shadow], 2),
     )
-    return select(states, block), states[:, width:]
+    is_visible = tokens.gather(1, block) != masks
+    chosen = states[:, width:].where(is_visible[..., None], select(states, block))
+    return select(chosen, (at - block[:, :1]).clamp(0, size - 1))

@@ -1,10 +1,12 @@
 """A window while it is being denoised, for a person to look at."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Self
 
 from redraft.backbones.codec import Codec
+from redraft.decoding.state import State
 
 MASK = "░"
 
@@ -33,3 +35,11 @@ class Snapshot:
                 ids += (id_ for id_ in run if id_ not in codec.special_ids)
                 pieces.append(codec.continuation(ids, begin, len(ids)))
         return cls("".join(pieces), window, forwards)
+
+
+def snapshots(codec: Codec, states: Iterable[State], length: int) -> Iterator[Snapshot]:
+    """Of one window: what each forward pass has led to, by the time of the next."""
+    for forwards, since in groupby(states, lambda state: int(state.forwards[0])):
+        *_, state = since
+        if forwards:
+            yield Snapshot.of(codec, state.tokens[0, :length].tolist(), forwards)

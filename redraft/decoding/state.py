@@ -29,6 +29,7 @@ class State:
         masked: ``[B, L]``, true where a position has no token yet.
         editable: ``[B, L]``, true where a step may write. The rest of the window was given.
         reveals: ``[B, total]``, how many positions the schedule reveals in each row and step.
+        most_reveals: the largest of those in each step.
         revealed_at: ``[B, L]``, the step that gave each position its token, or -1.
         forwards: ``[B]``, the forward passes that each row has cost.
         faults: ``[B]``, above 0 once a row has met a NaN. It is read when the loop ends, so
@@ -49,6 +50,7 @@ class State:
     tally: Tensor
     total: int
     number: int = 0
+    most_reveals: tuple[int, ...] = ()
     on_schedule: bool = False
 
     @classmethod
@@ -61,8 +63,21 @@ class State:
         return cls(frame, window, masked, editable, reveals, never, zeros, zeros, zeros, total)
 
     def __getitem__(self, rows: Tensor) -> Self:
-        batched: dict[str, Any] = {k: v for k, v in vars(self).items() if not isinstance(v, int)}
-        return replace(self, **{name: value[rows] for name, value in batched.items()})
+        batched: dict[str, Any] = {
+            k: v for k, v in vars(self).items() if isinstance(v, Tensor | Frame)
+        }
+        taken = replace(self, **{name: value[rows] for name, value in batched.items()})
+        cache = taken.frame.cache and replace(taken.frame.cache, is_shared=True)
+        return replace(taken, frame=replace(taken.frame, cache=cache))
+
+    def with_rows(self, rows: Tensor, part: "State") -> Self:
+        """With ``part``, which was taken from its ``[N]`` ``rows``, put back."""
+        merged: dict[str, Any] = {
+            name: value.index_copy(0, rows, getattr(part, name))
+            for name, value in vars(self).items()
+            if isinstance(value, Tensor)
+        }
+        return replace(self, **merged)
 
     def advance(self, tokens: Tensor, masked: Tensor) -> Self:
         """After a step that leaves these ``[B, L]`` windows. It may reveal, revise or remask."""

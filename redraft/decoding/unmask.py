@@ -65,9 +65,17 @@ class Unmask(BlockSampler):
         if self.revise_steps and self.revise != "replace":
             raise RedraftError("sampler.revise_steps needs sampler.revise=replace.")
 
+    @property
+    def stops_early(self) -> bool:
+        # Revision reaches back over the whole window, unless the backbone has blocks of its own.
+        return self.stop_early and (self.revise == "none" or self.anchor is not None)
+
+    def final(self, backbone: Backbone, state: State) -> Tensor:
+        return ~state.masked if self.revise == "none" else super().final(backbone, state)
+
     def step(self, backbone: Backbone, state: State) -> State:
-        if (view := self.predict(backbone, state)) is None:
-            state = self.opened(backbone, state, self.plan[state.number])
+        state = self.opened(backbone, state, self.plan[state.number])
+        if (view := self._view(backbone, state)) is None:
             return state.advance(state.tokens, state.masked)
         order = self.opener if self.opener and state.number == self.opener_step else view.order
         chosen = view.checked(order.choose(view))
@@ -75,15 +83,15 @@ class Unmask(BlockSampler):
 
     def predict(self, backbone: Backbone, state: State) -> View | None:
         """One forward pass, with the head on the block's masks alone. None if it has no work."""
+        return self._view(backbone, self.opened(backbone, state, self.plan[state.number]))
+
+    def _view(self, backbone: Backbone, state: State) -> View | None:
         step, order = self.plan[state.number], self._annealed(resolve(self.order, ORDERS), backbone)
-        state = self.opened(backbone, state, step)
-        eligible, t = self._eligible(state, step)
-        if len(eligible) == 0 and not (
-            self.revise_steps and self._revisable(state, step, eligible).any()
-        ):
+        eligible, visible, t = self._work(state, step)
+        if len(eligible) + len(visible) == 0:
             return None
         reader = Reader(backbone, state)
-        hidden, revised = self._read(reader, step, t, eligible)
+        hidden, revised = self._read(reader, step, t, eligible, visible)
         temperature = (self.temperature or 0.0) if step.number >= self.greedy_steps else 0.0
         draws = self.draws(state, eligible, self.draw)
         measures = self.threshold is not None or resolve(self.order, ORDERS).reads_certainty
@@ -97,11 +105,15 @@ class Unmask(BlockSampler):
         view = View.of(
             reader, step, order, eligible, hidden, *map(torch.cat, zip(*parts, strict=True))
         )
-        if (
-            self.revise == "remask"
-        ):  # What was masked again is shared among the steps that are left.
+        if self.revise == "remask":
+            # What was masked again is shared among the steps that are left.
             backlog = (view.eligible.sum(1) - step.masks).clamp(min=0)
-            view = replace(view, reveals=view.reveals - (-backlog // step.steps_left))
+            most = max(0, max(eligible.counts) - step.masks)
+            view = replace(
+                view,
+                reveals=view.reveals - (-backlog // step.steps_left),
+                most_reveals=view.most_reveals - (-most // step.steps_left),
+            )
         return replace(view, revised=revised)
 
     def reveal(self, state: State, view: View, chosen: Tensor) -> State:
@@ -119,28 +131,21 @@ class Unmask(BlockSampler):
         )
 
     def _read(
-        self, reader: Reader, step: Step, t: float | Tensor, eligible: Positions
+        self, reader: Reader, step: Step, t: float | Tensor, eligible: Positions, visible: Positions
     ) -> tuple[Tensor, Tensor | None]:
         """The ``[N, D]`` states of ``eligible``, and from the same pass the revised windows."""
         state, noise = reader.state, reader.backbone.noise
         if self.revise == "none":
             return reader.hidden(state.tokens, t, eligible), None
-        visible = self._revisable(state, step, eligible)
         if noise.corrupts_visible_tokens or self.revise_threshold is not None:
-            both = Positions(eligible.mask | visible)
-            hidden, is_mask = reader.hidden(state.tokens, t, both), both.take(eligible.mask)
-            revised = with_rivals(
-                reader,
-                Positions(visible),
-                hidden[~is_mask],
-                self.revise_margin,
-                self.revise_threshold,
-            )
-            hidden, doubted = hidden[is_mask], revised != state.tokens
+            hidden = reader.hidden(state.tokens, t, both := eligible | visible)
+            bars = self.revise_margin, self.revise_threshold
+            revised = with_rivals(reader, visible, hidden[visible.among(both)], *bars)
+            hidden, doubted = hidden[eligible.among(both)], revised != state.tokens
         elif self.revise == "remask":
             now, then = (max(0, 1 - n / step.total) for n in (step.number, step.number + 1))
             hidden, revised = reader.hidden(state.tokens, t, eligible), state.tokens
-            doubted = remasked_at_random(state, visible, remask_rate(now, then, ETA))
+            doubted = remasked_at_random(state, visible.mask, remask_rate(now, then, ETA))
         else:
             raise RedraftError(
                 "sampler.revise=replace needs a backbone that was trained on wrong tokens. This "
@@ -151,14 +156,8 @@ class Unmask(BlockSampler):
             revised = state.tokens.masked_fill(doubted, noise.mask_id)
         return hidden, revised
 
-    def _revisable(self, state: State, step: Step, eligible: Positions) -> Tensor:
-        """``[B, L]``, the visible tokens that this step may revise."""
-        visible = (self.in_block(state, step) if self.anchor else state.editable) & ~state.masked
-        return visible & (eligible.mask.any(1) | (state.tally < self.revise_steps))[:, None]
-
     @cached_property
     def plan(self) -> list[Step]:
-        """The steps of a window that starts with nothing but masks."""
         schedule = resolve(self.schedule, SCHEDULES)
         if self.anchor or self.revise_steps or self.schedule == "rounded":
             return steps_of(*self.fixed_blocks(), schedule, self.shape[1], self.revise_steps)
@@ -170,22 +169,29 @@ class Unmask(BlockSampler):
             rows = [self.plan[-1].end] * len(rows)
         counts = {gaps: reveals_for(gaps, self.plan, schedule) for gaps in set(rows)}
         reveals = state.reveals.new_tensor([counts[gaps] for gaps in rows])
+        most = tuple(map(max, zip(*counts.values(), strict=True)))
         only_ranks = type(resolve(self.order, ORDERS)).choose is Order.choose
         strays = self.opener or self.threshold or self.anchor or self.revise == "remask"
+        strays = strays or self.revise_steps or (self.stops_early and not state.frame.infills)
         exact = set(rows) == {self.shape[0]} and only_ranks and not strays
-        return replace(state, reveals=reveals, total=len(self.plan), on_schedule=exact)
+        return replace(
+            super().scheduled(state), reveals=reveals, most_reveals=most, on_schedule=exact
+        )
 
-    def _eligible(self, state: State, step: Step) -> tuple[Positions, float | Tensor]:
-        """The block's masks, and the noise level: the share of its masks that a window has left."""
+    def _work(self, state: State, step: Step) -> tuple[Positions, Positions, float | Tensor]:
+        """The block's masks, the tokens to revise, and the share of its masks that a window has."""
         batch, length = len(state.masked), self.shape[0]
-        mask = state.masked & (state.editable.cumsum(1) + state.frame.lead[:, None] <= step.end)
+        masks, revises = state.masked & self.up_to(state, step.end), self.revise != "none"
+        shown = (self.in_block(state, step) if self.anchor else state.editable) & ~state.masked
+        shown &= (masks.any(1) | (state.tally < self.revise_steps))[:, None] & revises
         if state.on_schedule:
-            return Positions(mask, [step.masks] * batch), (step.masks + length - step.end) / length
-        in_block, in_window = torch.stack([mask.sum(1), state.masked.sum(1)]).tolist()
-        levels = {masks / length for masks, live in zip(in_window, in_block, strict=True) if live}
+            done = step.end - step.masks
+            visible = Positions(shown, [done if revises and step.masks else 0] * batch)
+            return Positions(masks, [step.masks] * batch), visible, (length - done) / length
+        eligible, visible, left = Positions.of_each(masks, shown, state.masked)
+        levels = {n / length for n, live in zip(left.counts, eligible.counts, strict=True) if live}
         # One level for the whole batch makes a time-conditioned model faster.
-        t = levels.pop() if len(levels) == 1 else state.masked.sum(1) / length
-        return Positions(mask, in_block), t
+        return eligible, visible, levels.pop() if len(levels) == 1 else state.masked.sum(1) / length
 
     def _annealed(self, order: Order, backbone: Backbone) -> Order:
         if self.eos_anneal is None or self.eos_anneal == 1:

@@ -34,6 +34,7 @@ class View:
         order: the sampler's own order, annealing included.
         eligible: ``[B, L]``, true at the N positions that the step may reveal.
         reveals: ``[B]``, how many of them the schedule asks for.
+        most_reveals: a bound on those, which is known without the device.
         hidden: ``[N, D]``, their hidden states.
         tokens, scores: ``[B, L]``, the token that each would get, and its rank under ``order``.
         certainty: ``[B, L]`` each, if the order ``reads_certainty``.
@@ -45,6 +46,7 @@ class View:
     order: "Order"
     eligible: Tensor
     reveals: Tensor
+    most_reveals: int
     hidden: Tensor
     tokens: Tensor
     scores: Tensor
@@ -69,9 +71,17 @@ class View:
         zeros = torch.zeros_like(eligible.mask, dtype=torch.float64)
         scores, *spread = (eligible.put(zeros, values) for values in (scores, *certainty))
         state = reader.state = reader.state.flagged(scores.isnan().any(1), ORDER_FAULT)
-        parts = (state.reveals[:, step.number], hidden, eligible.put(state.tokens, tokens), scores)
         return cls(
-            reader, step, order, eligible.mask, *parts, Certainty(*spread) if spread else None
+            reader=reader,
+            step=step,
+            order=order,
+            eligible=eligible.mask,
+            reveals=state.reveals[:, step.number],
+            most_reveals=state.most_reveals[step.number],
+            hidden=hidden,
+            tokens=eligible.put(state.tokens, tokens),
+            scores=scores,
+            certainty=Certainty(*spread) if spread else None,
         )
 
     def __getitem__(self, rows: Tensor) -> Self:

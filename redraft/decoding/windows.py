@@ -34,8 +34,11 @@ class Passage:
 
     @classmethod
     def of(cls, codec: Codec, record: Record, key: str, frozen: Collection[int] = ()) -> "Passage":
-        """A record's text: padding, special tokens and ``frozen`` positions are left alone."""
-        tokens = record.tokens or []
+        """A record's text: padding, special tokens and ``frozen`` positions are left alone.
+
+        What a model wrote after the end is read as padding, so stopping early changes nothing.
+        """
+        tokens = codec.padded(record.tokens or [])
         # What a model makes of a text that it cannot read is noise.
         content = range(0 if codec.mostly_unknown(tokens) else len(tokens))[codec.content(tokens)]
         active = [

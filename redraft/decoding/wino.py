@@ -1,5 +1,6 @@
 """WINO (Hong et al., 2025): reveal boldly, and mask again what the model then doubts."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Self
@@ -9,14 +10,14 @@ from pydantic import Field
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.decoding import sight
 from redraft.decoding.blocks import BlockSampler
 from redraft.decoding.reader import Positions, Reader
 from redraft.decoding.schedules import Step, even, steps_of
-from redraft.decoding.state import BACKBONE_FAULT, State
+from redraft.decoding.state import State
 from redraft.diffusion.sampling import categorical, top_positions
 from redraft.errors import RedraftError
 from redraft.settings import settings
+from redraft.tasks.example import Example
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 # As in the authors' code, a step reveals at most this share of the masks, within these limits.
@@ -45,18 +46,16 @@ class Wino(BlockSampler):
                 "sampler=wino cannot hide a token from Dream, which predicts it from its neighbour."
             )
         sampler = super().resolved(backbone)
-        whole_blocks = -(-sampler.shape[0] // sampler.grid) * sampler.grid
-        return replace(sampler, steps=self.steps or whole_blocks, cache="none")
+        return replace(sampler, steps=self.steps or sampler.blocks * sampler.grid, cache="none")
 
     @cached_property
     def plan(self) -> list[Step]:
-        """The most steps that it may take."""
         return steps_of(*self.fixed_blocks(), even, self.shape[1])
 
-    def scheduled(self, state: State) -> State:
-        if state.frame.infills:
+    def check(self, backbone: Backbone, examples: Sequence[Example]) -> None:
+        super().check(backbone, examples)
+        if examples[0].infill:
             raise RedraftError("sampler=wino needs a window with nothing given in it.")
-        return replace(state, total=len(self.plan))
 
     def step(self, backbone: Backbone, state: State) -> State:
         step = self.plan[state.number]
@@ -82,24 +81,11 @@ class Wino(BlockSampler):
 
     def _beliefs(self, reader: Reader, step: Step, wanted: Positions) -> tuple[Tensor, Tensor]:
         """``[B, L]`` each: the windows with a draw for each mask, and every token's probability."""
-        state, live = reader.state, wanted.mask.any(1)
-        frame = state.frame[live]
-        block = frame.columns(
-            step.begin, step.end - step.begin, frame.width or frame.canvas.shape[1]
-        )
-        own, shadow = sight.read_shadowed(
-            reader.backbone, frame, frame.holding(state.tokens[live]), block
-        )
-        reader.charge(live)
-        places = block - frame.start[:, None]
-        inside = (places >= 0) & (places < frame.length[:, None])
+        state, hidden = reader.state, reader.shadowed(wanted, step)
         is_mask, tokens = wanted.take(state.masked), wanted.take(state.tokens)
-        hidden = own[inside].where(is_mask[:, None], shadow[inside])
-        broken = wanted.put(torch.zeros_like(state.masked), ~hidden.isfinite().all(1)).any(1)
-        reader.state = reader.state.flagged(broken, BACKBONE_FAULT)
         draws = self.draws(state, wanted)
         belief = torch.empty_like(draws)
-        for chunk, logits in reader.predictions(hidden.nan_to_num(0, 0, 0)):
+        for chunk, logits in reader.predictions(hidden):
             drawn = categorical(logits, draws[chunk], self.temperature or 0.0, self.top_p)
             tokens[chunk] = drawn.where(is_mask[chunk], tokens[chunk])
             belief[chunk] = logits.double().softmax(-1).gather(1, tokens[chunk, None])[:, 0]

@@ -15,6 +15,14 @@ _GAMMA = 0x9E3779B97F4A7C15 - 2**64
 _ROUNDS = ((30, 0xBF58476D1CE4E5B9 - 2**64), (27, 0x94D049BB133111EB - 2**64), (31, 1))
 
 
+def _key_of(*label: object) -> int:
+    return seed_from(*label)
+
+
+# What torch.compiler.assume_constant_result does, without its two seconds of imports.
+_key_of._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _shift_right(bits: Tensor, by: int) -> Tensor:
     return (bits >> by) & ((1 << (64 - by)) - 1)
 
@@ -40,7 +48,7 @@ class Streams:
     def uniform(self, columns: int, *label: object) -> Tensor:
         """``[B, columns]`` float64 draws in [0, 1). The same ``label`` gives the same draws."""
         counters = torch.arange(1, columns + 1, device=self.keys.device) * _GAMMA
-        bits = (self.keys ^ seed_from(*label))[:, None] + counters
+        bits = (self.keys ^ _key_of(*label))[:, None] + counters
         for shift, multiplier in _ROUNDS:
             bits = (bits ^ _shift_right(bits, shift)) * multiplier
         return _shift_right(bits, 11).double() * 2.0**-53

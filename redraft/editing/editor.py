@@ -71,7 +71,7 @@ class Editor(Correction):
                 "Use correction=nll."
             )
         codec, editor = work.backbone.codec, self.suited_to(work.backbone.checkpoint)
-        special = codec.tokenizer.convert_ids_to_tokens(sorted(codec.special_ids))
+        special = codec.tokenizer.convert_ids_to_tokens(codec.sorted_special_ids)
         protection = Protection(self.protect, self.keep, filter(None, special))
         texts = list(map(Draft, work.examples, work.drafts))
         records = {0: [text.record(codec, self.apply) for text in texts]}

@@ -13,7 +13,8 @@ from redraft.editing.candidates import OUT_OF_PLACE, Candidate
 from redraft.editing.judge import Judge
 from redraft.editing.protection import Protection
 from redraft.editing.sentences import Sentence
-from redraft.editing.verification import verified
+from redraft.editing.verification import gains
+from redraft.markup import Structure
 from redraft.records import Edit, Record
 
 _SWAPPER = Corrector(steps=32, k=2, temperature=0.0, min_gain=2.0)
@@ -32,8 +33,11 @@ def _scored(work: Work, draft: Record, text: str, locked: bytearray) -> tuple[li
             )
             spans[Candidate(around, start - first, end - first, new[0], OUT_OF_PLACE)] = start, end
         start = end
-    verified(Judge(work.backbone, work.batch_size), list(spans), caution=-float("inf"))
-    edits = [Edit(span, c.old, c.new, "replace", round(c.gain, 2)) for c, span in spans.items()]
+    scores = gains(Judge(work.backbone, work.batch_size), list(spans))
+    edits = [
+        Edit(span, candidate.old, candidate.new, "replace", round(score, 2))
+        for (candidate, span), score in zip(spans.items(), scores, strict=True)
+    ]
     return edits, sum(candidate.sentence.forwards for candidate in spans)
 
 
@@ -44,5 +48,7 @@ def swaps(
     looks = {name: getattr(editor, name) for name in ("method", "groups", "error_rate")}
     swapped = replace(_SWAPPER, **looks).revise(work._replace(budgets=[_SWAPPER.steps]))
     for draft, record in zip(work.drafts, swapped[_SWAPPER.steps], strict=True):
-        edits, forwards = _scored(work, draft, record.text, protection.locks(draft.text))
+        edits, forwards = _scored(
+            work, draft, record.text, protection.locks(draft.text, Structure())
+        )
         yield edits, record.forwards + forwards

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Literal, get_args
 
 from redraft.editing import lexicon
-from redraft.markup import Span, Structure, lock, structure
+from redraft.markup import Span, Structure, lock
 
 Kind = Literal["layout", "numbers", "names", "negations", "urls", "code", "latex", "markup"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -63,10 +63,10 @@ class Protection:
         self._kept = [re.compile(rf"(?<!\w){phrase}(?!\w)", re.IGNORECASE) for phrase in phrases]
         self._ends = re.compile("|".join([_END_TOKEN, *map(re.escape, end_tokens)]))
 
-    def locks(self, text: str, found: Structure | None = None) -> bytearray:
+    def locks(self, text: str, found: Structure) -> bytearray:
         """For each character of a whole text, whether it is protected. ``names`` come later."""
         locked = bytearray(len(text))
-        for span in self._spans(text, found or structure(text)):
+        for span in self._spans(text, found):
             lock(locked, span)
         return locked
 

@@ -67,7 +67,7 @@ def doubts(
         current = active.take(state.tokens)[:, None]
         rivals = (
             rival
-            for chunk, logits in reviewer.review(reader, active)
+            for chunk, logits in reviewer.review(backbone, reviewer.hidden(reader, active), current)
             for rival in _rivals(backbone, logits, current[chunk], always)
         )
         for (row, column), rival in zip(active.mask.nonzero().tolist(), rivals, strict=True):

@@ -26,15 +26,34 @@ def _terms(judge: Judge, candidate: Candidate, text: str, end: int) -> list[Term
     return terms
 
 
+def _new_terms(judge: Judge, candidate: Candidate) -> list[Term]:
+    return _terms(judge, candidate, candidate.text, candidate.start + len(candidate.new))
+
+
+def _old_costs(judge: Judge, candidates: Sequence[Candidate]) -> list[float]:
+    """The nats of the text as it stands, which are the most that each could gain."""
+    places = [(c.sentence, c.start, c.end, c.rule.kind) for c in candidates]
+    distinct = dict(zip(places, candidates, strict=True))
+    old = {place: _terms(judge, c, c.sentence.text, c.end) for place, c in distinct.items()}
+    judge.read(term for terms in old.values() for term in terms)
+    return [-sum(judge[term] for term in old[place]) for place in places]
+
+
+def gains(judge: Judge, candidates: Sequence[Candidate]) -> list[float]:
+    """What each would gain, in nats."""
+    new = [_new_terms(judge, candidate) for candidate in candidates]
+    judge.read(term for terms in new for term in terms)
+    pairs = zip(_old_costs(judge, candidates), new, strict=True)
+    return [cost + sum(judge[term] for term in terms) for cost, terms in pairs]
+
+
 def verified(judge: Judge, candidates: Sequence[Candidate], caution: float) -> list[Candidate]:
     """Those that gain over ``caution`` nats more than their margins, each with its ``gain``."""
     margins = {candidate: candidate.margin + caution for candidate in candidates}
-    old = {c: _terms(judge, c, c.sentence.text, c.end) for c in candidates}
-    judge.read(term for terms in old.values() for term in terms)
-    for candidate, terms in old.items():
-        candidate.gain = -sum(judge[term] for term in terms)
+    for candidate, cost in zip(candidates, _old_costs(judge, candidates), strict=True):
+        candidate.gain = cost
     # No term is above zero, so a candidate that has fallen below its margin needs no more of them.
-    left = {c: _terms(judge, c, c.text, c.start + len(c.new)) for c in old if c.gain > margins[c]}
+    left = {c: _new_terms(judge, c) for c in candidates if c.gain > margins[c]}
     while due := {candidate: terms.pop(0) for candidate, terms in left.items() if terms}:
         judge.read(due.values())
         for candidate, term in due.items():

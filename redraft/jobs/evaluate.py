@@ -56,7 +56,7 @@ def run(config: Composed) -> None:
     with start(parts.options, manifest, config, parts.about(examples, manifest)) as run:
         if decodes:
             parts.rehearse(run)
-            size = examples_at_once(examples, parts.corrector, parts.batch_size)
+            size = examples_at_once(examples, parts.sampler, parts.corrector, parts.batch_size)
             decode(run, partial(parts.pipeline, run.ranks.device), task, examples, size)
         else:
             decode(run, None, task, examples, parts.options.batch_size or 256)

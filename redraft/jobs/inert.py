@@ -104,6 +104,9 @@ def of_sampler(sampler: Sampler, checkpoint: Checkpoint, varied: Collection[str]
         yield ["sampler.eos_anneal"], f"sampler.order={order} ranks by no logit"
     if getattr(sampler, "temperature", None) == 0 and "sampler.temperature" not in varied:
         yield ["sampler.top_p"], "decoding is greedy without a sampler.temperature"
+    revises = getattr(sampler, "revise", "none") != "none" and "sampler.revise" not in varied
+    if revises and not checkpoint.has_blocks:
+        yield ["sampler.stop_early"], "sampler.revise may change a text until the last step"
     if getattr(sampler, "revise", None) == "none" and "sampler.revise" not in varied:
         yield ["sampler.revise_margin", "sampler.revise_threshold"], "sampler.revise is none"
     elif getattr(sampler, "revise_threshold", None) is not None:
@@ -125,7 +128,7 @@ def of_examples(examples: Sequence[Example]) -> Inert:
     elif not any(example.prompt or example.prefill for example in examples):
         yield ["sampler.guidance"], "there is no prompt to guide by"
     if all(example.infill for example in examples):
-        yield ["sampler.eos_anneal"], "a gap in a text takes no end token"
+        yield ["sampler.eos_anneal", "sampler.stop_early"], "a gap in a text takes no end token"
         if not any(None in (example.infill or ()) for example in examples):
             yield ["sampler.length"], "the rows give the lengths of their gaps"
 

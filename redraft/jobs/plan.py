@@ -10,6 +10,7 @@ from typing import Any, Self, cast
 import torch
 
 from redraft.backbones import Backbone
+from redraft.decoding.blocks import BlockSampler
 from redraft.decoding.correct import Corrector
 from redraft.decoding.correction import Correction
 from redraft.decoding.frame import room
@@ -164,15 +165,16 @@ class Plan:
     def _timed(self) -> tuple[float, int]:
         """The seconds of a forward pass, and the bytes of a record, in a few steps of one batch."""
         parts, backbone, batch = self.parts, self.backbone, self._sample
-        steps = min(parts.sampler.resolved(backbone).shape[1], 3)
+        sampler = parts.sampler.resolved(backbone)
+        if isinstance(sampler, BlockSampler) and sampler.fewest_steps > 3:
+            sampler = replace(sampler, length=3 * sampler.grid)
+        sampler = replace(sampler, steps=min(sampler.shape[1], 3))
         reads = parts.corrector or Corrector()
         corrector = (
             replace(reads, steps=1) if parts.corrector or batch[0].draft is not None else None
         )
-        pipeline = Pipeline(
-            backbone, replace(parts.sampler, steps=steps), corrector, 0, parts.batch_size
-        )
-        replace(pipeline, sampler=replace(parts.sampler, steps=1)).decode(batch[:1])  # To warm up.
+        pipeline = Pipeline(backbone, sampler, corrector, 0, parts.batch_size)
+        pipeline.decode(batch[:1])  # To warm up.
         start = time.perf_counter()
         records = pipeline.decode(batch)
         seconds = (time.perf_counter() - start) / max(1, sum(record.forwards for record in records))

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated, Any
 
 import torch
@@ -40,8 +41,13 @@ class BackboneMetric(Summed):
 
     @torch.inference_mode()
     def of_records(self, records: Sequence[Record]) -> Tensor:
-        # Keyed by the draft, so that it and its corrections get the same noise.
-        passages = [Passage.of(self.backbone.codec, record, record.draft_key) for record in records]
+        codec, passages = self.backbone.codec, []
+        for record in records:
+            # Keyed by the draft, so that it and its corrections get the same noise.
+            draft = record.draft_tokens and codec.padded(record.draft_tokens)
+            passages.append(
+                Passage.of(codec, record, replace(record, draft_tokens=draft).draft_key)
+            )
         totals = torch.zeros(len(records), 2, dtype=torch.float64)
         for windows, state in window_batches(self.backbone, passages, 0, max(len(records), 4)):
             values = self.per_token(reader := Reader(self.backbone, state))
@@ -93,7 +99,6 @@ class SelfAccuracy(BackboneMetric):
 
     def per_token(self, reader: Reader) -> Tensor:
         tokens, wanted = reader.state.tokens, Positions(reader.state.editable)
-        best = torch.cat(
-            [logits.argmax(-1) for _, logits in Reviewer().predictions(reader, wanted)]
-        )
+        chunks = self.backbone.predictions(Reviewer().hidden(reader, wanted))
+        best = torch.cat([logits.argmax(-1) for _, logits in chunks])
         return wanted.put(tokens, best) == tokens

@@ -1,18 +1,10 @@
 """The methods that need no training, which a planner starts from and has to beat."""
 
-from collections import deque
-from collections.abc import Sequence
 from dataclasses import replace
 
-from redraft.backbones import Backbone
-from redraft.decoding.infill import records_of
-from redraft.decoding.state import decode
 from redraft.decoding.unmask import Unmask
 from redraft.diffusion.noise import Noise
 from redraft.planning.openings import PAPER_ANNEALING, TextFirst
-from redraft.planning.rollouts import stop_settled
-from redraft.records import Record
-from redraft.tasks.example import Example
 
 _ORDERS = ("confidence", "margin", "entropy", "left_to_right", "spaced")
 _THRESHOLDS = (0.4, 0.7, 0.9, 0.99)
@@ -20,9 +12,8 @@ _THRESHOLDS = (0.4, 0.7, 0.9, 0.99)
 
 def base_orders(sampler: Unmask, infills: bool) -> dict[str, Unmask]:
     """The orders to start from, by name. What the sampler sets itself stays."""
-    anneal = sampler.eos_anneal or (
-        1.0 if infills else PAPER_ANNEALING
-    )  # A gap takes no end token.
+    # A gap takes no end token.
+    anneal = sampler.eos_anneal or (1.0 if infills else PAPER_ANNEALING)
     orders = _ORDERS if sampler.order == "confidence" else [sampler.order]
     found = {
         order if isinstance(order, str) else "your order": replace(
@@ -52,14 +43,3 @@ def heuristics(sampler: Unmask, length: int, noise: Noise, infills: bool) -> dic
         revised = ["confidence", "left_to_right", *(name for name in found if "threshold" in name)]
         found |= {f"{name}, revised": replace(found[name], revise="replace") for name in revised}
     return found
-
-
-def answers(
-    backbone: Backbone, sampler: Unmask, examples: Sequence[Example], seed: int
-) -> list[Record]:
-    """The records of examples that share a state, each stopped once its text is settled."""
-    steps = decode(
-        lambda state: sampler.step(backbone, stop_settled(state, backbone.codec, sampler)),
-        sampler.start(backbone, examples, seed),
-    )
-    return records_of(backbone.codec, examples, deque(steps, 1)[0], sampler.shape[0])

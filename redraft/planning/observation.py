@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from redraft.backbones import Backbone
 from redraft.decoding.view import View
+from redraft.diffusion.ids import is_among
 from redraft.diffusion.sampling import Streams
 
 FEATURES = 14
@@ -59,8 +60,8 @@ class Observation(NamedTuple):
         """``preferred``, ``[B, L]``, is the base order's own choice, which ranks first."""
         assert view.certainty is not None
         state, step = view.reader.state, view.step
-        own_gaps = state.editable.sum(1, keepdim=True)
-        gaps = int(own_gaps.max())
+        own_gaps = state.editable.sum(1, keepdim=True).clamp(min=1)
+        gaps = int(own_gaps.max()) if state.frame.infills else state.editable.shape[1]
         places = state.editable.byte().argsort(dim=1, descending=True, stable=True)[:, :gaps]
         eligible = view.eligible.gather(1, places)
         by_score = view.scores.nan_to_num().argsort(descending=True, stable=True).argsort()
@@ -69,7 +70,7 @@ class Observation(NamedTuple):
         count = eligible.sum(1, keepdim=True).clamp(min=1)
         share = preferred.sum(1, keepdim=True).clamp(min=1)
         shown = F.pad(~state.masked, (1, 1), value=True)
-        ends = torch.isin(view.tokens, view.tokens.new_tensor(view.backbone.codec.end_ids))
+        ends = is_among(view.tokens, view.backbone.codec.end_ids)
         odds, entropy = view.certainty
         own = (
             odds.sigmoid(),

@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from redraft.backbones import Backbone
-from redraft.backbones.codec import Codec
 from redraft.decoding.orders import Order, Random
 from redraft.decoding.state import State, decode
 from redraft.decoding.unmask import Unmask
@@ -51,17 +50,6 @@ class Rollout:
 def question_of(example: Example) -> str:
     """A hash of what decides an example's answers. Its gold answer does not."""
     return digest(example.key, example.prompt, example.prefill)
-
-
-def stop_settled(state: State, codec: Codec, sampler: Unmask) -> State:
-    """With no masks left in the rows that have none before the end token of their text."""
-    if sampler.revise != "none" or state.frame.infills:
-        return replace(state, on_schedule=False)
-    special = torch.isin(state.tokens, state.tokens.new_tensor(sorted(codec.special_ids)))
-    ending = torch.isin(state.tokens, state.tokens.new_tensor(codec.end_ids))
-    in_text = (ending & ((~special).cumsum(1) > 0)).cumsum(1) == 0
-    going = (state.masked & in_text).any(1, keepdim=True)
-    return replace(state, masked=state.masked & going, on_schedule=False)
 
 
 def distinct_rows(state: State) -> tuple[Tensor, Tensor]:
@@ -133,14 +121,13 @@ class Explorer:
         view, reader = self.view, self.view.reader
         rows = torch.tensor(prompts, device=chosen.device)
         state = replace(reader.state[rows], forwards=torch.zeros_like(rows))
-        state = self.sampler.reveal(state, view[rows], chosen)
+        state = replace(self.sampler.reveal(state, view[rows], chosen), on_schedule=False)
         (state,) = deque(decode(self._step, state), 1) or [state]
         state.check()
         reader.charge(torch.zeros_like(reader.state.forwards).index_add_(0, rows, state.forwards))
         return [self.backbone.codec.text(window) for window in state.tokens.tolist()]
 
     def _step(self, state: State) -> State:
-        state = stop_settled(state, self.backbone.codec, self.sampler)
         return step_once_each(lambda rows: self.sampler.step(self.backbone, rows), state)
 
     def labels(self, prompts: list[int], texts: Sequence[str]) -> list[float]:

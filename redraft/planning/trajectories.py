@@ -16,7 +16,7 @@ from redraft.decoding.unmask import Unmask
 from redraft.diffusion.sampling import Streams
 from redraft.hashing import seed_from
 from redraft.planning.observation import Observation
-from redraft.planning.rollouts import Reward, distinct_rewards, distinct_rows, stop_settled
+from redraft.planning.rollouts import Reward, distinct_rewards, distinct_rows
 from redraft.planning.step_network import StepNetwork
 from redraft.planning.step_planner import StepPlanner
 from redraft.tasks.example import Example
@@ -88,7 +88,6 @@ def explore(
     made: list[Decisions] = []
 
     def step(state: State) -> State:
-        state = stop_settled(state, backbone.codec, sampler)
         first, group = distinct_rows(state)
         if (view := sampler.predict(backbone, state[first])) is None:
             return sampler.step(backbone, state)  # It has no work, and costs nothing.

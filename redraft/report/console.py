@@ -27,11 +27,14 @@ def _console() -> Console:
 
 
 def _edit_lines(record: Record, is_coloured: bool) -> Iterator[Text]:
-    """One line for each change, with some of the words around it."""
-    runs = diff_of(record)
-    for before, run, after in zip([[""], *runs], runs, [*runs[1:], [""]], strict=False):
+    """One line for each change, with some of the mended text around it."""
+    runs, end = diff_of(record), 0
+    mended = "".join(run[-1] for run in runs)
+    for run in runs:
+        start, end = end, end + len(run[-1])
         if len(run) == 2:
-            left, right = before[-1].rpartition("\n")[2], after[0].partition("\n")[0]
+            left = mended[max(0, start - _CONTEXT - 1) : start].rpartition("\n")[2]
+            right = mended[end : end + _CONTEXT + 1].partition("\n")[0]
             left = left if len(left) <= _CONTEXT else left[-_CONTEXT:].partition(" ")[2]
             right = right if len(right) <= _CONTEXT else right[:_CONTEXT].rpartition(" ")[0]
             old, new = (

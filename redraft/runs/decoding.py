@@ -6,7 +6,7 @@ from functools import partial
 from redraft.hashing import digest
 from redraft.lightning_modules.decoding import DecodingModule, StudyModule
 from redraft.lightning_modules.scoring import GradingModule
-from redraft.pipeline import Pipeline
+from redraft.pipeline import Pipeline, examples_at_once
 from redraft.runs.identity import Identity
 from redraft.runs.journal import StoredRecords, row_key
 from redraft.runs.run import Run
@@ -52,7 +52,7 @@ def decode_settings(
         keys=[[row_key(example.id, s.name) for s in group] for group, example in items],
         items=items,
         sizes=[(-number, example.size) for number in range(len(groups)) for example in examples],
-        batch_size=pipeline.sequences_at_once,
+        batch_size=examples_at_once(examples, pipeline.sampler, None, pipeline.sequences_at_once),
         stored=(row_key(example.id, s.name) for s in settings for example in examples),
         resuming=_RESUMING,
     )

@@ -48,10 +48,11 @@ class Diagnostics(Study):
             raise RedraftError("The diagnostics trace an empty window, and take no infilling.")
         plain = replace(start.unmask(), order="confidence", eos_anneal=1.0, temperature=0.0)
         steps, warm = len(plain.plan), replace(plain, temperature=TOKEN_TEMPERATURE)
+        traced = replace(plain, stop_early=False)  # A trace needs the step of every position.
         arms: list[tuple[str, str, int | None, Unmask]] = [
-            ("trace", "top-1", None, plain),
-            ("trace", "top-1 +EOS", None, replace(plain, eos_anneal=self.eos_anneal)),
-            ("trace", "random order", None, replace(plain, order="random")),
+            ("trace", "top-1", None, traced),
+            ("trace", "top-1 +EOS", None, replace(traced, eos_anneal=self.eos_anneal)),
+            ("trace", "random order", None, replace(traced, order="random")),
         ]
         for draw in range(self.draws):
             for step in sorted({0, *(int(share * steps) for share in self.random_at)}):
