@@ -7,18 +7,23 @@ from pathlib import Path
 import torch
 import transformers
 
-from benchmarks import features, infilling, repair, rollouts, workflows
+from benchmarks import features, infilling, repair, rollouts, shortcuts, workflows
 from benchmarks.timing import DEVICE, matmul_rate
 
 SPEED = (
     features.gidd,
     features.llada,
     features.scorers,
+    shortcuts.stopping,
+    shortcuts.heads,
     workflows.commands,
     workflows.grid,
     workflows.ranks,
 )
 OTHERS = (
+    features.families,
+    shortcuts.whole_llada,
+    workflows.contention,
     workflows.scale,
     workflows.invariance,
     workflows.threshold,
@@ -26,6 +31,7 @@ OTHERS = (
     rollouts.savings,
     repair.repair,
     repair.repair_models,
+    repair.repair_int8,
     repair.repair_answers,
     repair.repair_noise,
     repair.repair_scale,

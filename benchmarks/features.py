@@ -136,6 +136,30 @@ def llada(root: Path) -> Iterator[Row]:
             }
 
 
+def families(root: Path) -> Iterator[Row]:
+    """The later families, at their real widths. On a CPU, LLaDA2 has the 5 layers that fit."""
+    experts = checkpoints.llada2_checkpoint(root, 20 if ON_GPU else 5)
+    for folder, length, steps, block in (
+        (checkpoints.qwen3_checkpoint(root, "qwen3_mdlm", 28), 64, 8, 32),
+        (checkpoints.qwen3_checkpoint(root, "qwen3_bd3lm", 28), 64, 16, 32),
+        (checkpoints.qwen3_checkpoint(root, "sdar", 36), 8, 8, 4),
+        (experts, 64, 8, 32),
+    ):
+        shape = {"length": length, "steps": steps, "block_length": block}
+        prompts = [PROSE[200 + 97 * i :][: 45 + 7 * i] for i in range(max(BATCHES))]
+        pipeline = Pipeline.from_pretrained(
+            folder, device=DEVICE, dtype=DTYPE, batch_size=len(prompts)
+        )
+        pipeline.generate(length=4, steps=1)
+        times = [seconds(partial(pipeline.generate, prompts[:n], **shape)) for n in BATCHES]  # type: ignore[arg-type]
+        del pipeline  # Two copies would not fit.
+        options = f"backbone.path={folder} backbone.dtype={DTYPE} correction=none metrics=none "
+        options += " ".join(f"sampler.{name}={value}" for name, value in shape.items())
+        for count, python in zip(BATCHES, times, strict=True):
+            given = f"task.path={_file(root, 'prompt', prompts[:count])}"
+            yield _row(f"{folder.name}, {steps} steps", count, python, None, f"{options} {given}")
+
+
 def scorers(root: Path) -> Iterator[Row]:
     gen_ppl, similarity = (
         GenerativePerplexity("openai-community/gpt2").to(DEVICE),

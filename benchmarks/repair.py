@@ -30,8 +30,8 @@ MODELS = (ROBERTA, "answerdotai/ModernBERT-base", "google-bert/bert-base-uncased
 _DOUBLED = re.compile(r"\b([A-Za-z]+) \1\b")
 
 
-def _mender(model: str = ROBERTA) -> Pipeline:
-    return Pipeline.from_pretrained(model, device=DEVICE, corrector=Editor())
+def _mender(model: str = ROBERTA, dtype: str = "auto") -> Pipeline:
+    return Pipeline.from_pretrained(model, device=DEVICE, dtype=dtype, corrector=Editor())
 
 
 def _lines(path: Path) -> list[str]:
@@ -98,6 +98,11 @@ def repair_models(root: Path) -> Iterator[Row]:
         yield {"work": f"{model}, JFLEG", **_learners(_mender(model), root, "dev", 6)}
 
 
+def repair_int8(root: Path) -> Iterator[Row]:
+    for dtype in ("float32", "int8"):
+        yield {"work": f"JFLEG dev, {dtype}", **_learners(_mender(dtype=dtype), root, "dev")}
+
+
 def repair_answers(root: Path) -> Iterator[Row]:
     """100 answers with a doubled word, and 100 without."""
     tasks = {"countdown": Countdown, "gsm8k": Gsm8k, "math500": Math, "sudoku": Sudoku}
@@ -157,6 +162,13 @@ def repair_scale(root: Path) -> Iterator[Row]:
     pipeline.correct(sentences[0])  # To load the word lists.
     for count in (11, 110, 1120):
         text = "\n\n".join(" ".join(rng.sample(sentences, 5)) for _ in range(count))
-        words, start = len(text.split()), time.perf_counter()
-        pipeline.correct(text)
-        yield {"work": f"{words:,} words", "words a second": words / (time.perf_counter() - start)}
+        words, start, read = len(text.split()), time.perf_counter(), list[int]()
+        with pipeline.backbone.network.register_forward_pre_hook(
+            lambda _, inputs, read=read: read.append(inputs[0].numel())  # type: ignore[misc]
+        ):
+            pipeline.correct(text)
+        yield {
+            "work": f"{words:,} words",
+            "words a second": words / (time.perf_counter() - start),
+            "tokens read a word": sum(read) / words,
+        }

@@ -1,5 +1,8 @@
 """Whole jobs on the bundled backbone: sharing in studies, ranks, and scale."""
 
+import os
+import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,6 +29,22 @@ def commands(root: Path) -> Iterator[Row]:
     }
     for line in ("evaluate", "train planner=default"):
         yield {"work": f"redraft {line}", "command, s": command(line).seconds}
+
+
+def contention(root: Path) -> Iterator[Row]:
+    """Training beside as many busy programs as there are cores, which leave it half of them."""
+    busy = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"])
+        for _ in range(os.cpu_count() or 1)
+    ]
+    try:
+        yield {
+            "work": "redraft train, on busy cores",
+            "command, s": command("train planner=default").seconds,
+        }
+    finally:
+        for program in busy:
+            program.kill()
 
 
 def grid(root: Path) -> Iterator[Row]:

@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -9,6 +10,11 @@ import pytest
 from support import GOLDEN, ROBERTA, forget_local_modules, run
 
 from redraft import load_backbone
+
+
+def pytest_collection_finish():
+    # As the command does. Each job collects garbage, and would search all that was imported.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -13,6 +13,7 @@ from redraft import RedraftError
 from redraft.backbones.gidd import Gidd
 from redraft.config import compose
 from redraft.metrics.intervals import Estimate
+from redraft.report.latex import to_latex
 from redraft.studies.curves import Point, at_budget, forwards_to_reach
 
 PLANNER = ROOT / "tests/stored/v2/planner"
@@ -126,3 +127,11 @@ def test_a_plan_is_for_the_ranks_that_are_asked_for():
         [*command("train", "experiment=backbone trainer.devices=8 trainer.num_nodes=2"), "--plan"]
     )
     assert all(text in done.stdout for text in ("p_uniform: 0.1", "448,000", "for 16 rank(s)"))
+
+
+def test_a_wide_table_is_continued_with_its_labels():
+    estimate = {"value": 0.5, "low": 0.4, "high": 0.6}
+    row = {"method": "confidence, corrected twice"} | dict.fromkeys(map(str, range(8)), estimate)
+    latex = to_latex({"tables": {"Accuracy": [row]}, "higher_is_better": {}})
+    assert latex.count("corrected twice &") == 2 and latex.count("Accuracy (continued)") == 1
+    assert latex.count("0.500") == 8

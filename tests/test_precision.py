@@ -1,12 +1,15 @@
 """int8 stays near float32, and the coarse head never changes a correction."""
 
 import os
+import shutil
 import sys
 from dataclasses import replace
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 import torch
+from safetensors.torch import load_file, save_file
 from support import GOLDEN, ROBERTA, ROOT, run, shell, values
 from torch import nn
 
@@ -114,3 +117,14 @@ def test_the_coarse_head_skips_most_of_the_head_and_changes_nothing(roberta, mon
     (screened, few), (plain, many) = results
     assert screened == plain and plain[0].text != text
     assert few < (0.5 if settings["temperature"] < 0.5 else 1) * many
+
+
+def test_weights_in_bfloat16_run_in_float32_around_the_int8_layers():
+    shutil.copytree(GOLDEN / "qwen3_mdlm", "mdlm")
+    weights = load_file("mdlm/model.safetensors")
+    save_file({name: x.bfloat16() for name, x in weights.items()}, "mdlm/model.safetensors")
+    config = Path("mdlm/config.json")
+    config.write_text(config.read_text().replace("float32", "bfloat16"))
+    backbone = load_backbone("mdlm", dtype="int8")
+    assert backbone.network.embed_tokens.weight.dtype == torch.bfloat16
+    assert backbone.hidden(torch.arange(8)[None]).dtype == torch.float32

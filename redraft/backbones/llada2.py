@@ -12,7 +12,13 @@ from redraft.backbones.base import Defaults
 from redraft.backbones.codec import Codec
 from redraft.backbones.decoder import BlockCausal, rope_of
 from redraft.backbones.experts import Experts
-from redraft.backbones.pretrained import load_strictly, load_tokenizer, require, stored_weights
+from redraft.backbones.pretrained import (
+    check_keys,
+    load_strictly,
+    load_tokenizer,
+    require,
+    stored_weights,
+)
 from redraft.errors import RedraftError
 
 SUPPORTED = {
@@ -81,17 +87,36 @@ def renamed(weights: Mapping[str, Tensor], config: dict[str, Any]) -> Iterator[t
             yield name, weight
 
 
+def stack_experts(
+    weights: dict[str, Tensor], config: dict[str, Any], dtype: torch.dtype | None, folder: Path
+) -> None:
+    """Join each layer's experts as GLM holds them. transformers would need twice the memory."""
+    count, inner, width = (
+        config[n] for n in ("num_experts", "moe_intermediate_size", "hidden_size")
+    )
+    for layer in range(config["first_k_dense_replace"], config["num_hidden_layers"]):
+        prefix = f"model.layers.{layer}.mlp.experts"
+        for parts, shape in ((("gate", "up"), (inner, width)), (("down",), (width, inner))):
+            names = [f"{prefix}.{n}.{part}_proj.weight" for n in range(count) for part in parts]
+            check_keys(folder, missing=set(names) - weights.keys())
+            check_keys(folder, misshapen=[name for name in names if weights[name].shape != shape])
+            joined = torch.cat([weights.pop(name) for name in names]).view(count, -1, shape[1])
+            weights[f"{prefix}.{'_'.join(parts)}_proj"] = joined.to(dtype or joined.dtype)
+
+
 def load(folder: Path, config: dict[str, Any], dtype: torch.dtype | None) -> Llada2:
     """The backbone in ``folder``. A ``dtype`` of None leaves the choice to the family."""
     require(folder / "config.json", config, SUPPORTED)
     tokenizer = load_tokenizer(PreTrainedTokenizerFast, folder)
     if tokenizer.mask_token_id is None:
         raise RedraftError(f"The tokenizer in {folder} has no mask token.")
+    weights = dict(renamed(stored_weights(folder), config))
+    stack_experts(weights, config, dtype, folder)
     model = load_strictly(
         Glm4MoeForCausalLM,
         folder,
         config=glm_config(config),
-        state_dict=dict(renamed(stored_weights(folder), config)),
+        state_dict=weights,
         dtype=dtype or "auto",
     )
     codec = Codec(

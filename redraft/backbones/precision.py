@@ -21,6 +21,16 @@ def loading_dtype(precision: str) -> torch.dtype | None:
     return None if precision in ("checkpoint", "int8", MIXED) else getattr(torch, precision)
 
 
+def _widen(layers: nn.Module) -> None:
+    """Compute in float32. Of a table of embeddings, only the rows in use are read and cast."""
+    for layer in layers.modules():
+        if isinstance(layer, nn.Embedding):
+            layer.register_forward_hook(lambda _, ids, rows: rows.float())
+        else:
+            for weight in layer.parameters(recurse=False):
+                weight.data = weight.data.float()
+
+
 def place(backbone: "Backbone", device: torch.device, precision: str) -> None:
     """For a backbone that was just read from its files."""
     # A model whose head would not come off may read its layers' weights directly.
@@ -33,7 +43,9 @@ def place(backbone: "Backbone", device: torch.device, precision: str) -> None:
     if precision == "int8":
         quantize(layers, device)
         backbone.head = layers[1]
-    layers.to(device, torch.float32 if precision == "int8" and device.type == "cpu" else None)
+        if device.type == "cpu":
+            _widen(layers)
+    layers.to(device)
     if not is_whole:
         pack_linear_layers(layers)
     if precision == MIXED:

@@ -1,11 +1,14 @@
 """A study's tables for a paper. They need the package booktabs alone."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import takewhile
 from typing import Any
 
 from redraft.report.tables import Table, cell, columns
 
+# The characters of \scriptsize in a line of the class article.
+_LINE = 88
 _SPECIAL = {
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -44,8 +47,28 @@ def _cell(value: Any, is_best: bool) -> str:
     return f"${number}^{{+{above}}}_{{-{below}}}$"
 
 
-def _table(title: str, rows: Table, higher_is_better: bool | None) -> str:
-    names, best = columns(rows), {}
+def _characters(value: Any) -> int:
+    """About how wide a cell is. An interval's two ends stand one above the other."""
+    shown, interval = cell(value)
+    return len(shown) + (len(shown) if interval else 0)
+
+
+def _parts(rows: Table) -> Iterator[list[str]]:
+    """Sets of columns that fit a page. Those before the first estimate are in each."""
+    names = columns(rows)
+    widths = {n: 2 + max(len(n), *(_characters(row.get(n)) for row in rows)) for n in names}
+    labels = list(takewhile(lambda n: not any(isinstance(r.get(n), Mapping) for r in rows), names))
+    part: list[str] = []
+    for name in names[len(labels) :]:
+        if part and sum(widths[n] for n in [*labels, *part, name]) > _LINE:
+            yield labels + part
+            part = []
+        part.append(name)
+    yield labels + part
+
+
+def _table(title: str, rows: Table, names: list[str], higher_is_better: bool | None) -> str:
+    best = {}
     for name in names if higher_is_better is not None else ():
         cells = (row[name]["value"] for row in rows if isinstance(row.get(name), Mapping))
         best[name] = (max if higher_is_better else min)(
@@ -76,5 +99,10 @@ def _table(title: str, rows: Table, higher_is_better: bool | None) -> str:
 def to_latex(findings: Mapping[str, Any]) -> str:
     """Every table of ``plain`` findings."""
     directions = findings["higher_is_better"]
-    tables = (_table(t, rows, directions.get(t)) for t, rows in findings["tables"].items() if rows)
+    tables = (
+        _table(title + " (continued)" * (number > 0), rows, names, directions.get(title))
+        for title, rows in findings["tables"].items()
+        if rows
+        for number, names in enumerate(_parts(rows))
+    )
     return "\n".join(["% Needs \\usepackage{booktabs}.", *tables])

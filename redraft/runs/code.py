@@ -5,7 +5,7 @@ import importlib.util
 import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -102,17 +102,23 @@ def _sources(module: str, name: str) -> list[str]:
     return [module]
 
 
+@lru_cache(maxsize=1024)
+def _parsed(source: bytes, package: str) -> tuple[str, list[tuple[str, str]]]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:  # A module that is imported only in a branch that never runs.
+        return digest(source), []
+    return digest(_syntax(tree))[:12], list(_imports(tree, package))
+
+
 @cache
 def _read(module: str, path: Path) -> tuple[str, set[str]]:
     """A module's hash, and the modules that it imports."""
-    try:
-        tree = ast.parse(source := path.read_bytes())
-    except SyntaxError:  # A module that is imported only in a branch that never runs.
-        return digest(source), set()
     package = module if path.stem == "__init__" else module.rpartition(".")[0]
-    imported = {found for pair in _imports(tree, package) for found in _sources(*pair)}
+    hashed, imports = _parsed(path.read_bytes(), package)
+    imported = {found for pair in imports for found in _sources(*pair)}
     optional = _OPTIONAL.get(module, ())
-    return digest(_syntax(tree))[:12], {name for name in imported if not name.startswith(optional)}
+    return hashed, {name for name in imported if not name.startswith(optional)}
 
 
 def read_sources_afresh() -> None:

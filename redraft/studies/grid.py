@@ -16,6 +16,7 @@ from redraft.plugins import PLUGGABLE, Plugin
 from redraft.settings import checked, settings
 from redraft.studies import tradeoff
 from redraft.studies.base import Findings, Outcome, Start, Study
+from redraft.studies.methods import flattened
 from redraft.studies.results import Results
 from redraft.studies.setting import Setting
 from redraft.tasks.files.rows import read_yaml
@@ -65,13 +66,7 @@ class Grid(Study):
     def _blocks(self) -> Iterator[dict[str, Any]]:
         blocks = self.blocks if self.path is None else read_yaml(self.path)
         for block in blocks if isinstance(blocks, list) else [blocks] * bool(blocks):
-            flat: dict[str, Any] = {}
-            for name, value in block.items() if isinstance(block, Mapping) else [(block, None)]:
-                flat |= (
-                    {f"{name}.{k}": v for k, v in value.items()}
-                    if name in _GROUPS and isinstance(value, Mapping)
-                    else {name: value}
-                )
+            flat = flattened(block, _GROUPS) if isinstance(block, Mapping) else {block: None}
             for name in flat:
                 if "." not in str(name) or str(name).partition(".")[0] not in _GROUPS:
                     raise RedraftError(

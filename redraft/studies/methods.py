@@ -1,7 +1,7 @@
 """The methods that a frontier compares: a user's from a YAML file, or every built-in one."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple, cast
@@ -35,17 +35,23 @@ Build = Callable[[Mapping[str, Any]], Variant]
 Methods = dict[str, list[Variant]]
 
 
-def dotted(options: Any) -> dict[str, Any]:
-    """A method's options, with any that are nested under their group spelled out."""
-    if not isinstance(options or {}, Mapping):
-        raise RedraftError(f"it should map options to values, and is {options!r:.60}.")
+def flattened(options: Mapping[str, Any], groups: Collection[str]) -> dict[str, Any]:
+    """With dotted names for the options that are nested under one of the ``groups``."""
     flat: dict[str, Any] = {}
-    for name, value in (options or {}).items():
-        if str(name).partition(".")[0] not in _GROUPS:
-            raise RedraftError(f"'{name}' is not an option of {', '.join(_GROUPS)}.")
-        is_nested = name in _GROUPS and isinstance(value, Mapping)
+    for name, value in options.items():
+        is_nested = name in groups and isinstance(value, Mapping)
         flat |= {f"{name}.{k}": x for k, x in value.items()} if is_nested else {name: value}
     return flat
+
+
+def dotted(options: Any) -> dict[str, Any]:
+    """A method's options, checked and ``flattened``."""
+    if not isinstance(options or {}, Mapping):
+        raise RedraftError(f"it should map options to values, and is {options!r:.60}.")
+    for name in options or {}:
+        if str(name).partition(".")[0] not in _GROUPS:
+            raise RedraftError(f"'{name}' is not an option of {', '.join(_GROUPS)}.")
+    return flattened(options or {}, _GROUPS)
 
 
 def expanded(name: str, options: Mapping[str, Any], build: Build) -> Iterator[tuple[str, Variant]]:
