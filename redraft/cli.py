@@ -86,6 +86,13 @@ def _silence_libraries() -> None:
         warnings.formatwarning = lambda message, *_, **__: printable(f"warning: {message}\n")
 
 
+def _share_cores() -> None:
+    # An idle OpenMP thread spins for milliseconds, which on busy cores starves the one that it
+    # waits for. Torch reads this as it is imported.
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+
+
 def _harness(words: list[str]) -> None:
     if find_spec("lm_eval") is None:
         raise RedraftError("This needs lm-evaluation-harness: pip install 'redraft[harness]'")
@@ -135,6 +142,7 @@ def main(command: str | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.overrides = getattr(arguments, "overrides", []) + rest
     _silence_libraries()
+    _share_cores()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:
