@@ -9,6 +9,7 @@ import warnings
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from redraft import __version__
@@ -93,43 +94,48 @@ def _share_cores() -> None:
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 
 
+def _last_import(name: str) -> ModuleType:
+    module = import_module(name)
+    gc.freeze()
+    gc.enable()
+    return module
+
+
 def _harness(words: list[str]) -> None:
     if find_spec("lm_eval") is None:
         raise RedraftError("This needs lm-evaluation-harness: pip install 'redraft[harness]'")
-    import_module("redraft.harness")
+    _last_import("redraft.harness")
     typed = {word.partition("=")[0] for word in words}
-    if words and words[0] not in ("ls", "validate") and not typed & {"--model", "-M"}:
-        sys.argv[1:] = [*words, "--model", "redraft"]
-    else:
-        sys.argv[1:] = words
+    runs = bool(words) and words[0] not in ("ls", "validate")
+    if runs and not typed & {"--model", "-M"}:
+        words = [*words, "--model", "redraft"]
     # The harness's own default is a GPU, whether or not there is one.
-    if "redraft" in sys.argv[1:] and not typed & {"--device", "--config", "-C"}:
-        sys.argv += ["--device", "auto"]
+    is_ours = {"redraft", "--model=redraft"} & set(words)
+    if is_ours and not typed & {"--device", "--config", "-C"}:
+        words = [*words, "--device", "auto"]
+    sys.argv[1:] = words
     import_module("lm_eval.__main__").cli_evaluate()
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    # The imports make a million objects that all stay. Searching them for garbage costs a second.
+    gc.disable()
     if arguments.command == "harness":
         return _harness(sys.argv[sys.argv.index("harness") + 1 :])
     if arguments.command == "report":
-        import_module("redraft.jobs.report").run(arguments.runs, arguments.output)
+        _last_import("redraft.jobs.report").run(arguments.runs, arguments.output)
         return
     import yaml
 
     from redraft.config import check_values, compose
 
-    # The imports make a million objects that all stay. Searching them for garbage costs a second.
-    gc.disable()
     config = compose(arguments.command, arguments.overrides, arguments.origin)
     config.only_plans = arguments.plan
     if arguments.show or arguments.plan:
         print(yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True), end="", flush=True)
     if arguments.plan or not arguments.show:
         check_values(config)
-        job = import_module(f"redraft.jobs.{config['job']}")
-        gc.freeze()
-        gc.enable()
-        job.run(config)
+        _last_import(f"redraft.jobs.{config['job']}").run(config)
 
 
 def main(command: str | None = None) -> None:

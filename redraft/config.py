@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import MISSING, fields, is_dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -44,6 +45,19 @@ _WORDING = re.compile(r"[\w.]*\.(?:prompt|prefill|system)")
 _JOBS = {"train": ("planner", "backbone"), "evaluate": ("evaluate",), "study": ("study",)}
 
 
+@lru_cache(maxsize=256)
+def _composed(job: str, choices: tuple[tuple[str, str], ...]) -> Config:
+    """Hydra takes a fifth of a second, and a study asks again for each of its methods."""
+    defaults = cast(Any, OmegaConf.load(CONFIGS / f"{job}.yaml")).defaults
+    read = {name for default in defaults if not isinstance(default, str) for name in default}
+    for group, choice in choices:
+        if group not in read:
+            raise RedraftError(f"{group}={choice} has no effect on `redraft {job}`.")
+    with hydra.initialize_config_dir(str(CONFIGS.resolve()), version_base="1.3"):
+        composed = hydra.compose(job, [f"{group}={choice}" for group, choice in choices])
+    return cast(Config, OmegaConf.to_container(composed))
+
+
 def _groups(job: str, choices: Mapping[str, str]) -> Config:
     """The options that the job's file and the chosen groups give."""
     for group, choice in choices.items():
@@ -53,12 +67,7 @@ def _groups(job: str, choices: Mapping[str, str]) -> Config:
             raise RedraftError(
                 f"There is no {group} '{choice}'. Choose from: {', '.join(known)}.{hint}"
             )
-    defaults = cast(Any, OmegaConf.load(CONFIGS / f"{job}.yaml")).defaults
-    for group in choices.keys() - {name for d in defaults if not isinstance(d, str) for name in d}:
-        raise RedraftError(f"{group}={choices[group]} has no effect on `redraft {job}`.")
-    with hydra.initialize_config_dir(str(CONFIGS.resolve()), version_base="1.3"):
-        composed = hydra.compose(job, [f"{group}={choice}" for group, choice in choices.items()])
-    config = cast(Config, OmegaConf.to_container(composed))
+    config = deepcopy(_composed(job, tuple(choices.items())))
     if config["job"] not in _JOBS[job]:
         raise RedraftError(f"experiment={choices['experiment']} is for `redraft train`.")
     if not config.pop("has_masks", True) and "sampler" not in choices:

@@ -205,4 +205,4 @@ def test_running_out_of_memory_halves_the_batch(monkeypatch):
 
     monkeypatch.setattr(Pipeline, "draft", cramped)
     assert samples(run("evaluate", f"{QUICK} batch_size=8")) == expected
-    assert sizes == [8, 4, 2, 2, 2, 2, 1]
+    assert sizes == [9, 4, 2, 2, 2, 2, 1]

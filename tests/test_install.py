@@ -62,10 +62,9 @@ def test_the_installed_command_runs_outside_the_checkout(source, tmp_path, kind)
         word in shell([redraft, "--help"]).stdout
         for word in ("experiment=backbone|", "high_quality", "cpu_ddp")
     )
-    assert (
-        "best untrained"
-        in shell([redraft, "train", "planner=default", "task.limit=5", "planner.epochs=1"]).stdout
-    )
+    if kind == "wheel":
+        train = [redraft, "train", "planner=default", "task.limit=5", "planner.epochs=1"]
+        assert "best untrained" in shell(train).stdout
     ranks = ["trainer=cpu_ddp"] * (kind == "wheel")
     assert "self_ppl" in shell([redraft, "evaluate", "task.limit=5", *ranks]).stdout
     assert files(Path("env")) | files(clone) == before

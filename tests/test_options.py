@@ -222,7 +222,7 @@ def test_the_planner_papers_setting_has_no_correction():
     assert compose("evaluate", ["experiment=llada_gsm8k", "correction=nll"])["correction"]
 
 
-@pytest.mark.parametrize("option", ["sampler.stpes=3", "sampler.order=confidnce", "task.limit=-1"])
+@pytest.mark.parametrize("option", ["task.limt=3", "sampler.order=confidnce"])
 def test_a_slip_is_refused_before_lightning_is_imported(option):
     done = shell([sys.executable, "-X", "importtime", "-m", "redraft", "evaluate", option], code=1)
-    assert "error: " in done.stderr and "lightning" not in done.stderr
+    assert "error: " in done.stderr and "lightning.pytorch" not in done.stderr

@@ -187,7 +187,8 @@ class Greedy(Order):
     ],
 )
 def test_no_mask_is_left_whatever_a_plug_in_reveals(mini, settings, block_length):
-    for record in Pipeline(mini, Unmask(block_length=block_length, **settings)).generate(PROMPTS):
+    sampler = Unmask(block_length=block_length, stop_early=False, **settings)
+    for record in Pipeline(mini, sampler).generate(PROMPTS):
         assert mini.noise.mask_id not in record.tokens and min(record.revealed_at) >= 0
         assert not block_length or max(record.revealed_at[:12]) < min(record.revealed_at[12:])
 

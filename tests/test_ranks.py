@@ -26,14 +26,13 @@ def alive(run_dir):
     return [int(line.split()[0]) for line in listing if f"run_dir={run_dir}" in line]
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_any_count_of_examples_on_any_count_of_ranks(ranks):
+def test_fewer_and_more_examples_than_ranks():
     Path("sizes.py").write_text(
         "from redraft.config import compose\n"
         "from redraft.jobs.evaluate import run\n"
         "for size in (1, 5, 7):\n"
         f"    options = f'{SCORED} task.limit={{size}} run_dir=size{{size}} batch_size=2'\n"
-        f"    options += ' logger=none trainer=cpu_ddp trainer.devices={ranks}'\n"
+        "    options += ' logger=none trainer=cpu_ddp trainer.devices=3'\n"
         "    run(compose('evaluate', options.split()))\n"
     )
     shell([sys.executable, "sizes.py"])

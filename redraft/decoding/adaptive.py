@@ -42,7 +42,7 @@ class Adaptive(BlockSampler):
         state = self.opened(backbone, state, step)
         noisy = state.masked if noise.has_masks else (state.tally == 0)[:, None]
         if len(wanted := Positions(self.in_block(state, step) & noisy)) == 0:
-            return state.advance(state.tokens, state.masked)
+            return self.idle(state)
         reader, current, draws = (
             Reader(backbone, state),
             wanted.take(state.tokens),

@@ -162,6 +162,11 @@ class BlockSampler(Sampler):
         work = self.in_block(state, step) & (state.masked | (not backbone.noise.has_masks))
         return replace(state, frame=sight.opened(backbone, state.frame, step, work, cache))
 
+    def idle(self, state: State) -> State:
+        """After a step with no work. If a new block has none, no later one has."""
+        is_over = self.plan[state.number].opens_block
+        return replace(state, number=state.total if is_over else state.number + 1)
+
     def draws(self, state: State, wanted: Positions, draw: int = 0) -> Tensor:
         """``[N]`` uniform draws for the tokens of this step."""
         return wanted.take(

@@ -40,7 +40,7 @@ def denoised(sampler: Sampler, backbone: Backbone, state: State, batch_size: int
         for rows in live.split(batch_size):
             batch = state[rows]
             steps = sampler.run(backbone, replace(batch, frame=batch.frame.trimmed()))
-            state = state.with_rows(rows, next(each for each in steps if each.number == pause))
+            state = state.with_rows(rows, next(each for each in steps if each.number >= pause))
         state = replace(state, number=pause)
         if isinstance(sampler, BlockSampler) and pause < state.total:
             state = sampler.stopped(backbone, state)

@@ -76,7 +76,7 @@ class Unmask(BlockSampler):
     def step(self, backbone: Backbone, state: State) -> State:
         state = self.opened(backbone, state, self.plan[state.number])
         if (view := self._view(backbone, state)) is None:
-            return state.advance(state.tokens, state.masked)
+            return self.idle(state)
         order = self.opener if self.opener and state.number == self.opener_step else view.order
         chosen = view.checked(order.choose(view))
         return self.reveal(view.reader.state, view, chosen)

@@ -63,7 +63,7 @@ class Wino(BlockSampler):
         block = self.in_block(state, step)
         live = (block & state.masked).any(1)
         if len(wanted := Positions(block & live[:, None])) == 0:
-            return state.advance(state.tokens, state.masked)
+            return self.idle(state)
         reader = Reader(backbone, state)
         tokens, belief = self._beliefs(reader, step, wanted)
         masks, shown = wanted.mask & state.masked, wanted.mask & ~state.masked
