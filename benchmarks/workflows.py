@@ -60,17 +60,20 @@ def grid(root: Path) -> Iterator[Row]:
 
 
 def ranks(root: Path) -> Iterator[Row]:
-    for count in (2, 8000):
-        for devices in (1, 2):
-            line = (
-                f"evaluate logger=none metrics=none trainer=cpu_ddp trainer.devices={devices} "
-                f"task.limit={count}"
-            )
-            yield {
-                "work": f"{devices} rank(s) of one thread",
-                "texts": count,
-                "command, s": command(line, 1).seconds,
-            }
+    """Medians of three turns. With two examples, the command is all start-up."""
+
+    def timed(count: int, devices: int) -> float:
+        options = f"trainer=cpu_ddp trainer.devices={devices} task.limit={count}"
+        return command(f"evaluate logger=none metrics=none {options}", threads=1).seconds
+
+    cases = [(count, devices) for count in (2, 4000) for devices in (1, 2)]
+    turns = [[timed(*case) for case in cases] for _ in range(3)]
+    for (count, devices), times in zip(cases, zip(*turns, strict=True), strict=True):
+        yield {
+            "work": f"{devices} rank(s) of one thread",
+            "texts": count,
+            "command, s": median(times),
+        }
 
 
 def scale(root: Path) -> Iterator[Row]:

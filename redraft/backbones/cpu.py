@@ -41,12 +41,11 @@ def pack_linear_layers(model: nn.Module) -> None:
 
 
 def page_out(weight: Tensor) -> None:
-    """Have Linux drop the pages of a weight that is mapped from its file. It can be read again."""
-    if platform.system() == "Linux":
-        start = weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
-        ctypes.CDLL(None).madvise(
-            ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), _MADV_PAGEOUT
-        )
+    """Give back all freed pages, and a weight's, which Linux can read from its file again."""
+    if platform.libc_ver()[0] == "glibc":
+        libc, start = ctypes.CDLL(None), weight.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE
+        libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(weight.nbytes), _MADV_PAGEOUT)
+        libc.malloc_trim(0)
 
 
 def keep_freed_memory() -> None:
