@@ -71,7 +71,7 @@ def _written(folder: Path, like: str, changes: dict[str, Any], shards: list[Size
     shutil.copytree(GOLDEN / like, folder, ignore=skipped, dirs_exist_ok=True)
     torch.manual_seed(0)
     # Billions of fresh draws would take minutes, so the weights are cut from one pool.
-    pool, files = torch.randn(1 << 26).mul_(0.02).bfloat16(), {}
+    pool, files = torch.randn(1 << 26).mul_(0.02).bfloat16(), dict[str, str]()
 
     def weight(size: tuple[int, ...]) -> torch.Tensor:
         if len(size) == 1:

@@ -164,7 +164,7 @@ def repair_scale(root: Path) -> Iterator[Row]:
         text = "\n\n".join(" ".join(rng.sample(sentences, 5)) for _ in range(count))
         words, start, read = len(text.split()), time.perf_counter(), list[int]()
         with pipeline.backbone.network.register_forward_pre_hook(
-            lambda _, inputs, read=read: read.append(inputs[0].numel())  # type: ignore[misc]
+            lambda _, inputs, read=read: read.append(inputs[0].numel())
         ):
             pipeline.correct(text)
         yield {

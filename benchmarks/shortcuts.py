@@ -28,7 +28,8 @@ LENGTH = 512
 def _ending_on_cue(backbone: Backbone, lengths: dict[int, int]) -> None:
     """Random weights never end a text. Have them do so at the length of each prompt's id."""
     hidden, codec = backbone.hidden, backbone.codec
-    ending = 100 * backbone.network.embed_tokens.weight[codec.end_ids[0]]  # The head is tied.
+    embeddings = backbone.network.get_parameter("embed_tokens.weight")  # The head is tied to them.
+    ending = 100 * embeddings[codec.end_ids[0]]
     table = torch.zeros(backbone.noise.vocab_size, dtype=torch.long, device=DEVICE)
     table[list(lengths)] = table.new_tensor(list(lengths.values()))
 
@@ -73,8 +74,8 @@ def stopping(root: Path) -> Iterator[Row]:
 
 def heads(root: Path) -> Iterator[Row]:
     """A round of correction on 500 tokens: with the whole head, by default, and in int8."""
-    paths = {"GIDD-small": checkpoints.gidd_checkpoint(root, "small"), "roberta-base": ROBERTA}
-    for name, path in paths.items():
+    gidd = str(checkpoints.gidd_checkpoint(root, "small"))
+    for name, path in (("GIDD-small", gidd), ("roberta-base", ROBERTA)):
         ways = {way: load_backbone(path, DEVICE, DTYPE) for way in ("whole head, s", "default, s")}
         ways["whole head, s"].coarse_head = None
         ways["int8, s"] = load_backbone(path, DEVICE, "int8")

@@ -26,9 +26,10 @@ def test_llada_decodes_token_for_token_in_float32():
         assert pipeline.generate(case["prompt"], **settings)[0].tokens == case["tokens"]
 
 
+@pytest.mark.parametrize("dtype", ["auto", "bfloat16", "int8"])
 @pytest.mark.parametrize("name", ["gidd", "llada", "dream"])
-def test_every_sampler_runs_in_bfloat16(name):
-    backbone = load_backbone(GOLDEN / name, "cuda", "bfloat16")
+def test_every_sampler_runs_at_lower_precision(name, dtype):
+    backbone = load_backbone(GOLDEN / name, "cuda", dtype)
     unmask = Unmask(length=16, steps=8, block_length=8, temperature=1, eos_anneal=3)
     cached = [replace(unmask, cache="dual", threshold=0.5)] * (name != "gidd")
     for sampler in (Ancestral(length=16, steps=8), unmask, *cached):

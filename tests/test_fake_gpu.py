@@ -37,6 +37,7 @@ def test_the_commands_keep_their_tensors_on_the_gpu():
         f"evaluate {small} backbone.path={GOLDEN}/sdar sampler.temperature=1 sampler.top_p=0.9",
         f"evaluate {small} backbone.path={GOLDEN}/gidd_large sampler=adaptive",
         f"evaluate {small} backbone.path={GOLDEN}/llada sampler=wino",
+        f"evaluate {small} backbone.path={GOLDEN}/llada2 backbone.dtype=int8",
         f"evaluate {few} experiment=repair task.path=notes.txt metrics=text {scorers}",
         f"study {few} study.path=grid.yaml",
         "study study=main_table task.limit=3 study.budgets=[4] trainer.max_epochs=1",

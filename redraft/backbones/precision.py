@@ -50,4 +50,4 @@ def place(backbone: "Backbone", device: torch.device, precision: str) -> None:
         pack_linear_layers(layers)
     if precision == MIXED:
         for layer in layers:
-            layer.forward = torch.autocast(device.type, torch.bfloat16)(layer.forward)  # type: ignore[method-assign]
+            layer.forward = torch.autocast(device.type, torch.bfloat16)(layer.forward)

@@ -59,7 +59,7 @@ def for_task(sampler: Sampler, options: Mapping[str, Any]) -> Sampler:
         )
     samples = options.get("do_sample", bool(options.get("temperature")))
     drawing = {"temperature": options.get("temperature", 1.0), "top_p": options.get("top_p", 1.0)}
-    changes = {"length": sampler.length or options.get("max_gen_toks")}
+    changes: dict[str, Any] = {"length": sampler.length or options.get("max_gen_toks")}
     if hasattr(sampler, "temperature"):
         if sampler.temperature is None and options.keys() & {"do_sample", "temperature"}:
             changes["temperature"] = drawing["temperature"] if samples else 0.0
