@@ -64,10 +64,10 @@ def test_columns_can_be_renamed_and_hidden(capsys):
     folder = run("evaluate", f"{options} 'task.columns.draft=model output'")
     assert values(folder)["final/accuracy"] == 0
     first, _, _, header, *_ = capsys.readouterr().out.splitlines()
-    assert first == "Evaluating on cpu, no backbone, 1 rank: 0 examples generated, 1 given."
+    assert first == "Evaluating on cpu, no backbone, 1 rank: 0 to generate, 1 given as drafts."
     assert header.split() == ["metric", "value"]
     run("evaluate", f"{options} task.columns.draft=null run_dir=new")
-    assert capsys.readouterr().out.startswith("Evaluating on cpu, float32, 1 rank: 1 examples gen")
+    assert capsys.readouterr().out.startswith("Evaluating on cpu, float32, 1 rank: 1 to generate")
     for wrong, message in {"id=key": "no column 'key'", "darft=gold": "columns.draft?"}.items():
         with pytest.raises(RedraftError, match=message):
             run("evaluate", f"{options} task.columns.{wrong}")
@@ -139,7 +139,7 @@ def test_a_planners_training_prompts_are_left_out_of_its_score(capsys):
     options = f"task.path=a.jsonl planner=default planner.path={trained} metrics=none run_dir=used"
     used = run("evaluate", f"{options} 'task.prompt= {{question}}'")
     assert [row["id"] for row in samples(used)] == [row["id"] for row in samples(trained)]
-    assert "4 examples generated, 0 given, 16 left out" in capsys.readouterr().out
+    assert "4 to generate, 0 given as drafts, 16 left out" in capsys.readouterr().out
     with pytest.raises(RedraftError, match="trained on all of these prompts"):
         run("evaluate", f"{options} task.split=validation")
 

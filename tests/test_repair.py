@@ -35,6 +35,11 @@ def test_markdown_comes_back_as_it_was_but_for_its_errors(capsys):
     )
 
 
+def test_a_paragraph_goes_by_its_first_line():
+    Path("page.md").write_text("---\na: b\n---\n\n```\none\n```\nLast.\n")
+    assert [e.id for e in Text(path="page.md", paragraphs=True).examples()] == ["1", "4", "5", "8"]
+
+
 def test_a_table_with_references_and_every_metric():
     Path("rows.csv").write_text(
         "draft,reference\nWe went to teh store.,We went to the store.\n"

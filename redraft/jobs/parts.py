@@ -103,7 +103,7 @@ class Parts:
     def about(self, examples: Sequence[Example], manifest: dict[str, Any]) -> Work:
         """What the job's first line says."""
         given = sum(example.draft is not None for example in examples)
-        counts = f"{len(examples) - given:,} examples generated, {given:,} given"
+        counts = f"{len(examples) - given:,} to generate, {given:,} given as drafts"
         if self._left_out:
             counts += f", {self._left_out:,} left out since the planner was trained on them"
         dtype = "dtype" in manifest and self.checkpoint.dtype_name(self.options.trainer.device_type)

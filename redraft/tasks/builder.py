@@ -56,7 +56,8 @@ class ExampleBuilder:
         places: dict[str, str] = {}
         repeats: Counter[str] = Counter()
         seen: dict[str, None] = {}
-        for place, cells in rows:
+        for row in rows:
+            place, cells = row.place, row.fields
             seen |= dict.fromkeys(cells)
             try:
                 example = self._example(columns.renamed(cells, self.renaming), shots)
@@ -64,7 +65,7 @@ class ExampleBuilder:
                 raise RedraftError(f"{place}: {error}.") from error
             example.row = len(examples)
             if not example.id:
-                example.id = str(len(examples) + 1)
+                example.id = str(row.number if row.is_plain_text else len(examples) + 1)
                 example.key = content_key(repeats, example.prompt, example.infill or example.draft)
             if (id_ := example.id) in places:
                 raise RedraftError(f"{place}: duplicate id '{id_}', first used at {places[id_]}.")

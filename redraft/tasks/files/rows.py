@@ -23,10 +23,14 @@ MAX_DEPTH = 32
 
 
 class Row(NamedTuple):
-    """``place`` says where the row stands, for messages. Names in ``fields`` are lower case."""
+    """``place`` says where the row stands, for messages. Names in ``fields`` are lower case.
+
+    A row of plain text has no ``id`` column, and goes by the number of its first line.
+    """
 
     place: str
     fields: dict[str, Any]
+    is_plain_text: bool = False
 
     @property
     def number(self) -> int:
@@ -127,7 +131,7 @@ def read_rows(
         filled = any(str(value).strip() for value in row.fields.values())
         empty = empty and not filled
         if filled or "draft" in row.fields:
-            yield row
+            yield row._replace(is_plain_text=is_plain_text(path))
     if empty:
         raise RedraftError(f"{path} is empty: it has no rows.")
 
