@@ -111,7 +111,7 @@ def read_rows(
     """
     suffix = format_of(path)
     _check_file(path)
-    if is_plain_text(path):
+    if is_plain := is_plain_text(path):
         rows = _lines(read_text(path).removesuffix("\n"), paragraphs, locates)
     elif suffix in (".csv", ".tsv"):
         rows = read_table(path, read_text(path), known, locates)
@@ -131,7 +131,7 @@ def read_rows(
         filled = any(str(value).strip() for value in row.fields.values())
         empty = empty and not filled
         if filled or "draft" in row.fields:
-            yield row._replace(is_plain_text=is_plain_text(path))
+            yield row._replace(is_plain_text=is_plain)
     if empty:
         raise RedraftError(f"{path} is empty: it has no rows.")
 
